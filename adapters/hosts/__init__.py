@@ -1,0 +1,1 @@
+"""Agent hosts: each adapter only translates."""

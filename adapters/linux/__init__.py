@@ -1,0 +1,1 @@
+"""The kernel: namespaces, Landlock, seccomp, processes and terminals."""

@@ -1,0 +1,41 @@
+"""Where the governor keeps its things."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+
+from policy.digest import digest_bytes
+
+# No variable moves this: it would let a user step round a system lock.
+SYSTEM_CONFIG = Path("/etc/govern")
+
+
+@dataclass(frozen=True)
+class Places:
+    home: Path
+    config: Path
+    state: Path
+
+    @classmethod
+    def from_environment(cls) -> "Places":
+        home = Path.home()
+        return cls(
+            home=home,
+            config=_xdg("XDG_CONFIG_HOME", home / ".config") / "govern",
+            state=_xdg("XDG_STATE_HOME", home / ".local/state") / "govern",
+        )
+
+    def of_workspace(self, root: Path) -> Path:
+        """What is kept for one work tree, such as its private home."""
+        return self.state / "workspaces" / path_key(root)
+
+
+def path_key(path: Path) -> str:
+    """A file name that stands for a path."""
+    return digest_bytes(os.fsencode(path)).removeprefix("sha256:")[:32]
+
+
+def _xdg(variable: str, default: Path) -> Path:
+    # The XDG specification says to ignore a relative path.
+    value = Path(os.environ.get(variable, ""))
+    return value if value.is_absolute() else default

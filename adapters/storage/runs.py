@@ -1,0 +1,53 @@
+"""Which runs are alive. A run holds a lock on its file, so no pid is ever trusted."""
+
+import fcntl
+import json
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from adapters.storage.files import private_directory
+from adapters.storage.places import Places
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: str
+    workspace: str
+    argv: list[str]
+    level: str
+    started: float
+    pid: int
+
+
+class RunFile:
+    """Marks a run as alive until it is released, or its process dies."""
+
+    def __init__(self, places: Places, record: RunRecord) -> None:
+        self._path = private_directory(places.state / "runs") / f"{record.id}.json"
+        # The file gets its name only once it is locked and whole, so no reader takes it for a crashed run.
+        self._fd = os.open(self._path.parent, os.O_TMPFILE | os.O_WRONLY, 0o600)
+        fcntl.flock(self._fd, fcntl.LOCK_EX)
+        os.write(self._fd, json.dumps(asdict(record)).encode())
+        os.link(f"/proc/self/fd/{self._fd}", self._path, src_dir_fd=self._fd, follow_symlinks=True)
+
+    def release(self) -> None:
+        self._path.unlink(missing_ok=True)
+        os.close(self._fd)
+
+
+def live_runs(places: Places) -> list[RunRecord]:
+    found = (_read_if_held(path) for path in (places.state / "runs").glob("*.json"))
+    return sorted((record for record in found if record), key=lambda record: record.started)
+
+
+def _read_if_held(path: Path) -> RunRecord | None:
+    try:
+        with path.open("rb") as file:
+            try:
+                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+            except BlockingIOError:
+                return RunRecord(**json.load(file))
+    except FileNotFoundError:
+        pass
+    return None

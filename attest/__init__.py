@@ -1,0 +1,1 @@
+"""What is proven. Pure: the time and the evidence are arguments."""

@@ -1,0 +1,1 @@
+"""What is allowed. Pure: no clock, randomness or files."""

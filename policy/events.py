@@ -1,0 +1,32 @@
+"""What the ledger records."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+from typing import Any
+
+
+class Kind(StrEnum):
+    """Each kind, with the fields that its data always has."""
+
+    RUN_STARTED = "run-started"  # argv, level, attester, policy
+    RUN_ENDED = "run-ended"  # status, exit_code
+    PLAN = "plan"  # digest, plan; once for each distinct plan of a run
+    VERDICT = "verdict"  # sandbox, plan, ok; then attester and attestation, or code and message
+    LAUNCH = "launch"  # sandbox, purpose, name, argv, cwd; the intent, recorded before "go"
+    OUTCOME = "outcome"  # sandbox, status, exit_code; stdout and stderr if they were captured
+    DENIAL = "denial"  # code, message, hint
+    GRANT = "grant"  # action, and what a person trusted, set, locked or unlocked
+    APPROVAL = "approval"  # id, digest, state, argv
+    LOCKDOWN = "lockdown"  # action ("enter" or "clear"), code, message
+    CONNECTION = "connection"  # host, port, sent, received
+    TOOL_CALL = "tool-call"  # host, tool, decision
+    SYNC = "sync"  # refs
+
+
+@dataclass(frozen=True)
+class Event:
+    kind: Kind
+    workspace: str | None
+    run: str | None
+    data: Mapping[str, Any]
