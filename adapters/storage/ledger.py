@@ -1,0 +1,217 @@
+"""The record of everything that was done: append-only, hash-chained and signed."""
+
+import contextlib
+import os
+import sqlite3
+import threading
+import time
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import Self, Unpack
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+
+from adapters.storage import ledger_files as files
+from adapters.storage import ledger_queries as queries
+from adapters.storage.files import private_directory, sync_directory
+from adapters.storage.ledger_reader import Snapshot, is_absent, verified_snapshot
+from adapters.storage.places import Places
+from attest import chain
+from attest.chain import START, Checkpoint, Entry
+from policy.errors import Refusal
+from policy.events import Event, Kind
+from policy.folding import Folder
+
+FLUSH_SECONDS = 1.0
+
+
+class Ledger:
+    """Safe across threads and processes. Damage raises a Breach; any other failure is a Refusal."""
+
+    def __init__(self, places: Places, key: Ed25519PrivateKey) -> None:
+        self._places = places
+        self._key = key
+        self._public = key.public_key()
+        self._path = files.database_path(places)
+        self._connection: sqlite3.Connection | None = None
+        self._inode = 0
+        # The last checkpoint that we signed or verified, to save verifying it again.
+        self._known: tuple[bytes, Checkpoint] | None = None
+        self._writing = threading.RLock()
+        # Its own lock, so that a note never waits for the disk.
+        self._noting = threading.Lock()
+        self._folder = Folder()
+        self._timer: threading.Timer | None = None
+        self._closed = False
+        try:
+            self.check()
+        except BaseException:
+            self._disconnect()
+            raise
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        try:
+            self.close()
+        except Refusal:
+            if error is None:
+                raise
+
+    def append(self, *events: Event) -> None:
+        """Record the events, after any waiting notes, in one transaction. They are durable on return."""
+        now = queries.timestamp(time.time())
+        drafts = [chain.draft(event, now) for event in events]
+        with self._writing:
+            with self._noting:
+                folds = self._folder.take()
+            try:
+                notes = [chain.draft(f.event, queries.timestamp(f.time), f.count) for f in folds.values()]
+                if notes or drafts:
+                    self._commit(notes + drafts)
+            except Refusal:
+                with self._noting:
+                    self._folder.put_back(folds)
+                raise
+
+    def note(self, event: Event) -> None:
+        """Record an event soon, folded with others like it."""
+        with self._noting:
+            self._folder.add(event, time.time())
+            self._flush_later()
+
+    def entries(self, **filters: Unpack[queries.Filters]) -> list[Entry]:
+        """Matching entries, oldest first, waiting notes included."""
+        self.append()
+        with self._turn() as (connection, _):
+            return list(queries.select(connection, **filters))
+
+    def unsettled(self, run: str) -> list[Entry]:
+        """The launches of a run that have no outcome."""
+        entries = self.entries(run=run, kind=(Kind.LAUNCH, Kind.OUTCOME))
+        settled = {entry.data.get("sandbox") for entry in entries if entry.kind == Kind.OUTCOME}
+        return [e for e in entries if e.kind == Kind.LAUNCH and e.data.get("sandbox") not in settled]
+
+    def check(self) -> Checkpoint:
+        """Check the end of the chain, in constant time."""
+        with self._turn() as (connection, witness), transaction(connection, "DEFERRED"):
+            return self._end(connection, witness)
+
+    def verify(self) -> Checkpoint:
+        """Check every entry."""
+        self.append()
+        with verified_snapshot(self._places, self._public) as (_, end):
+            return end
+
+    def close(self) -> None:
+        with self._noting:
+            self._closed = True
+            if self._timer:
+                self._timer.cancel()
+        try:
+            self.append()
+        finally:
+            self._disconnect()
+
+    def _flush_later(self) -> None:
+        if not self._timer and not self._closed:
+            self._timer = threading.Timer(FLUSH_SECONDS, self._flush)
+            self._timer.daemon = True
+            self._timer.start()
+
+    def _flush(self) -> None:
+        with self._noting:
+            self._timer = None
+        try:
+            self.append()
+        except Refusal:
+            # The notes are kept, and the next append meets the same failure where it can be reported.
+            with self._noting:
+                self._flush_later()
+
+    def _commit(self, drafts: Sequence[Entry]) -> None:
+        with self._turn() as (connection, witness):
+            with transaction(connection):
+                written = extend(connection, self._end(connection, witness), drafts, self._key)
+            self._known = written
+            # The entries are safe, and a witness may lag.
+            with contextlib.suppress(OSError):
+                witness.write(written[0])
+
+    def _end(self, connection: sqlite3.Connection, witness: files.Witness) -> Checkpoint:
+        files.schema_version(connection)
+        document = queries.signed_checkpoint(connection)
+        known = self._known
+        signed = known[1] if known and known[0] == document else chain.read_checkpoint(document, self._public)
+        if last := queries.last_entry(connection):
+            chain.check_entry(last)
+        chain.check_end(last.checkpoint if last else START, signed)
+        if witness.document != document:
+            queries.require_extends(connection, witness.checkpoint(self._public))
+        self._known = (document, signed)
+        return signed
+
+    @contextlib.contextmanager
+    def _turn(self) -> Iterator[tuple[sqlite3.Connection, files.Witness]]:
+        with self._writing, files.explained(self._path):
+            private_directory(self._places.state)
+            with files.take_turn(self._places, writing=True) as witness:
+                # After a recovery, or a deletion, our connection is to a file that is no longer the ledger.
+                if not self._connection or is_absent(self._path) or self._path.stat().st_ino != self._inode:
+                    self._disconnect()
+                    if is_absent(self._path):
+                        Snapshot(None).require_extends(witness.checkpoint(self._public))
+                    self._connection = open_for_writing(self._path, self._key)
+                    self._inode = self._path.stat().st_ino
+                yield self._connection, witness
+
+    def _disconnect(self) -> None:
+        with self._writing:
+            if self._connection:
+                self._connection.close()
+            self._connection = None
+
+
+def open_for_writing(path: Path, key: Ed25519PrivateKey) -> sqlite3.Connection:
+    """Open the database, making or migrating it if need be. The caller holds the turn."""
+    private_directory(path.parent)
+    with contextlib.suppress(FileExistsError):
+        # For its mode. Never open an existing one: closing it would drop SQLite's locks.
+        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
+        sync_directory(path.parent.parent)
+    connection = files.connect(path, "mode=rw")
+    try:
+        version = files.schema_version(connection)
+        connection.execute("PRAGMA synchronous = FULL")
+        if version < len(files.MIGRATIONS):
+            connection.execute("PRAGMA journal_mode = WAL")
+            with transaction(connection):
+                files.migrate(connection)
+                if not version:
+                    extend(connection, START, (), key)
+    except BaseException:
+        connection.close()
+        raise
+    return connection
+
+
+@contextlib.contextmanager
+def transaction(connection: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iterator[None]:
+    with connection:
+        connection.execute(f"BEGIN {mode}")
+        yield
+
+
+def extend(
+    connection: sqlite3.Connection, end: Checkpoint, drafts: Sequence[Entry], key: Ed25519PrivateKey
+) -> tuple[bytes, Checkpoint]:
+    """Add entries and sign the new end, in one transaction so that no crash can part them."""
+    for unlinked in drafts:
+        entry = chain.link(unlinked, end)
+        insert = f"INSERT INTO entries ({queries.COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
+        connection.execute(insert, tuple(vars(entry).values()))
+        end = entry.checkpoint
+    document = chain.sign_checkpoint(end, key)
+    connection.execute("REPLACE INTO checkpoint VALUES (1, ?)", (document,))
+    return document, end

@@ -1,0 +1,74 @@
+"""Read and verify a ledger without changing it, even when it is damaged or its disk is read-only."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Unpack
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+
+from adapters.storage import ledger_queries as queries
+from adapters.storage.ledger_files import connect, database_path, explained, schema_version, take_turn
+from adapters.storage.places import Places
+from attest.chain import START, Checkpoint, Entry, broken, read_checkpoint, verify_chain
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The ledger as it stood at one moment."""
+
+    connection: sqlite3.Connection | None
+
+    def entries(self, **filters: Unpack[queries.Filters]) -> Iterator[Entry]:
+        return queries.select(self.connection, **filters) if self.connection else iter(())
+
+    def require_extends(self, earlier: Checkpoint | None) -> None:
+        if self.connection:
+            queries.require_extends(self.connection, earlier)
+        elif earlier and earlier.seq:
+            raise broken(f"it once had {earlier.seq} entries, and has been deleted or emptied")
+
+
+@contextlib.contextmanager
+def snapshot(path: Path) -> Iterator[Snapshot]:
+    """Whatever the database at `path` holds, unverified."""
+    with explained(path):
+        if is_absent(path):
+            yield Snapshot(None)
+            return
+        # A WAL database needs files beside it, unless it is declared unchanging.
+        frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+        with contextlib.closing(connect(path, "immutable=1" if frozen else "mode=ro")) as connection:
+            connection.execute("BEGIN")
+            begun = schema_version(connection) or connection.execute("SELECT 1 FROM sqlite_master").fetchone()
+            yield Snapshot(connection if begun else None)
+
+
+@contextlib.contextmanager
+def verified_snapshot(places: Places, key: Ed25519PublicKey) -> Iterator[tuple[Snapshot, Checkpoint]]:
+    """A snapshot whose every entry was checked, and its end. Writers carry on meanwhile."""
+    path = database_path(places)
+    with explained(path), contextlib.ExitStack() as stack:
+        with take_turn(places, writing=False) as witness:
+            view = stack.enter_context(snapshot(path))
+        end = START
+        if connection := view.connection:
+            if not schema_version(connection):
+                raise broken("its schema version was erased")
+            end = verify_chain(view.entries(), read_checkpoint(queries.signed_checkpoint(connection), key))
+            # A damaged index would hide sound entries from a filter.
+            if (fault := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
+                raise broken(" ".join(fault.split()))
+        view.require_extends(witness.checkpoint(key))
+        yield view, end
+
+
+def is_absent(path: Path) -> bool:
+    """SQLite would take an empty file for a new database, and delete the log beside it."""
+    try:
+        return path.stat().st_size == 0
+    except FileNotFoundError:
+        return True
