@@ -2,21 +2,37 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from functools import cached_property
+from typing import Any, Literal
+
+from policy.digest import digest_bytes, digest_json
+from policy.levels import Level
+from policy.text import portable
 
 # The governor's own corner of every sandbox.
 INSIDE = "/run/sandbox"
 HOME = f"{INSIDE}/home"
 CLIENT = f"{INSIDE}/bin/govern"
+STAGE = f"{INSIDE}/lib/stage.py"
+# Mounted writable, yet Landlock grants no write there: a file that appears in it shows Landlock missing.
+CONTROL = f"{INSIDE}/control"
+BROKER = f"{CONTROL}/broker.sock"
+DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom", "/dev/tty")
+
+Right = Literal["list", "read", "write", "execute", "device", "connect"]
 
 
 @dataclass(frozen=True)
 class Mount:
-    kind: Literal["bind", "tmpfs", "proc", "dev"]
+    """A `tmpfs` that is not writable masks a directory, and `empty` masks a file."""
+
+    kind: Literal["bind", "tmpfs", "empty", "proc", "dev"]
     target: str
     source: str | None = None
     writable: bool = False
     reason: str = ""
+    # The session ends if the host takes this mount away by replacing what it covers.
+    guards: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,3 +58,97 @@ class Additions:
     ports: tuple[int, ...] = ()
     # What may still be executed in a named-only session.
     executables: tuple[str, ...] = ()
+
+    def __or__(self, other: "Additions") -> "Additions":
+        return Additions(
+            self.mounts + other.mounts,
+            self.files + other.files,
+            {**self.env, **other.env},
+            {**self.home_links, **other.home_links},
+            self.ports + other.ports,
+            self.executables + other.executables,
+        )
+
+
+@dataclass(frozen=True)
+class Limits:
+    processes: int
+    memory: int | None
+    cpu_time: float | None
+    tmp: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    level: Level
+    workspace: str
+    environment: tuple[str, ...]
+    limits: Limits
+    broker: bool = False
+    # Parents come before what is mounted beneath them.
+    mounts: tuple[Mount, ...] = ()
+    files: tuple[File, ...] = ()
+    symlinks: tuple[tuple[str, str], ...] = ()
+    # Root owns the host's device nodes, so it could chmod them through a writable mount.
+    seal_devices: bool = False
+    landlock_abi: int = 0
+    landlock: tuple[tuple[str, tuple[Right, ...]], ...] = ()
+    seccomp: str | None = None
+    allow: tuple[str, ...] = ()
+    deny: tuple[str, ...] = ()
+    ports: tuple[int, ...] = ()
+    publish: tuple[int, ...] = ()
+
+    @cached_property
+    def digest(self) -> str:
+        return digest_json(self.as_json())
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "version": 1,
+            "level": self.level.value,
+            "workspace": portable(self.workspace),
+            "environment": [portable(name) for name in self.environment],
+            "limits": vars(self.limits),
+            "broker": self.broker,
+            "mounts": [
+                {
+                    key: portable(value) if isinstance(value, str) else value
+                    for key, value in vars(mount).items()
+                }
+                for mount in self.mounts
+            ],
+            "files": {portable(f.target): digest_bytes(portable(f.content).encode()) for f in self.files},
+            "symlinks": {portable(path): portable(target) for path, target in self.symlinks},
+            "seal_devices": self.seal_devices,
+            "landlock": {
+                "abi": self.landlock_abi,
+                "rules": {portable(path): list(rights) for path, rights in self.landlock},
+            },
+            "seccomp": self.seccomp,
+            "network": {
+                "allow": list(self.allow),
+                "deny": list(self.deny),
+                "ports": list(self.ports),
+                "publish": list(self.publish),
+            },
+        }
+
+    def mount_at(self, path: str) -> Mount | None:
+        """The mount that decides what `path` is inside. None means the sandbox's own read-only root."""
+        return covering({mount.target: mount for mount in self.mounts}, path)
+
+
+def within(path: str, directory: str) -> bool:
+    """Whether one normal, absolute path is or lies beneath another."""
+    return path == directory or path.startswith(directory.rstrip("/") + "/")
+
+
+def parent(path: str) -> str:
+    return path.rpartition("/")[0]
+
+
+def covering(mounts: Mapping[str, Mount], path: str) -> Mount | None:
+    while path and path not in mounts:
+        path = parent(path)
+    return mounts.get(path)

@@ -1,0 +1,78 @@
+"""`govern` inside a sandbox: it forwards argv, cwd and stdio to the supervisor, and decides nothing.
+
+A frame is a letter, a four-byte length and that many bytes. To the supervisor: `a` (cwd and argv,
+NUL-separated), then `i` (stdin), until it shuts its side. From it: `o`, `e`, `i` (send stdin), `x` (status).
+"""
+
+import _socket
+import posix
+import sys
+
+BROKER = "/run/sandbox/control/broker.sock"
+
+
+def frame(kind: bytes, data: bytes) -> bytes:
+    return kind + len(data).to_bytes(4, "big") + data
+
+
+def forward_stdin(broker: _socket.socket) -> None:
+    try:
+        while data := posix.read(0, 1 << 16):
+            broker.sendall(frame(b"i", data))
+    except OSError:
+        pass
+    broker.shutdown(_socket.SHUT_WR)
+
+
+def read(broker: _socket.socket, size: int) -> bytes:
+    data = b""
+    while len(data) < size:
+        more = broker.recv(size - len(data))
+        if not more:
+            raise ConnectionResetError
+        data += more
+    return data
+
+
+def converse() -> int:
+    # Without a mount namespace the broker has an abstract address, which comes in a variable.
+    address = posix.environ.get(b"GOVERN_BROKER")
+    broker = _socket.socket(_socket.AF_UNIX)
+    broker.connect(b"\0" + address if address else BROKER)
+    words = [word.encode(sys.getfilesystemencoding(), "surrogateescape") for word in sys.argv[1:]]
+    broker.sendall(frame(b"a", b"\0".join([posix.getcwdb(), *words])))
+    while True:
+        head = read(broker, 5)
+        kind, data = head[:1], read(broker, int.from_bytes(head[1:], "big"))
+        if kind == b"x":
+            return data[0]
+        if kind == b"i":
+            import _thread
+
+            _thread.start_new_thread(forward_stdin, (broker,))
+        try:
+            while data:
+                data = data[posix.write(1 if kind == b"o" else 2, data) :]
+        except BrokenPipeError:
+            return 141
+
+
+def main() -> int:
+    try:
+        return converse()
+    except KeyboardInterrupt:
+        return 130
+    except OSError:
+        message = "the supervisor cannot be reached from here"
+        hint = "only a session has a broker, not a named command; start one with `govern run`"
+        if "--json" in sys.argv:
+            fields = (
+                f'"code": "BROKER_UNAVAILABLE", "message": "{message}", "hint": "{hint}", "retryable": false'
+            )
+            posix.write(1, f'{{"error": {{{fields}}}}}\n'.encode())
+        posix.write(2, f"error[BROKER_UNAVAILABLE]: {message}\nhint: {hint}\n".encode())
+        return 125
+
+
+if __name__ == "__main__":
+    posix._exit(main())

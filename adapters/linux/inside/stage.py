@@ -1,0 +1,212 @@
+"""The first code in a sandbox. It confines itself, reports, and runs nothing until it is told to.
+
+It forks once. The child confines itself, answers the probes and becomes the program on "go". The
+parent is the keeper: it leads the session, forwards signals and reports how the program ended.
+It stays outside the child's Landlock domain, so the program cannot trace it or take its socket.
+Anything unexpected, the end of the control socket included, ends in an exit and never in a run.
+"""
+
+import _signal  # type: ignore[import-not-found]
+import _socket
+import ctypes
+import errno
+import marshal
+import os
+import resource
+import select
+import sys
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable, Sequence
+    from typing import Any, NoReturn
+
+FORWARDED = ("SIGHUP", "SIGINT", "SIGQUIT", "SIGTERM", "SIGUSR1", "SIGUSR2", "SIGCONT")
+PR_SET_CHILD_SUBREAPER = 36
+LANDLOCK_RESTRICT_SELF = 446
+MAX_DESCRIPTORS = 8
+
+libc = ctypes.CDLL(None, use_errno=True)
+
+
+def send(control: _socket.socket, message: str, fds: "Sequence[int]" = ()) -> None:
+    rights = b"".join(fd.to_bytes(4, sys.byteorder) for fd in fds)
+    control.sendmsg([message.encode()], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, rights)] if fds else [])
+
+
+def receive(control: _socket.socket, expected: bytes) -> "tuple[dict[str, Any], list[int]]":
+    """An order. Its body comes as a file, since an argv can be larger than any one message."""
+    word, rights, _, _ = control.recvmsg(
+        16, _socket.CMSG_SPACE(4 * MAX_DESCRIPTORS), _socket.MSG_CMSG_CLOEXEC
+    )
+    if word != expected:
+        os._exit(125)
+    body, *fds = memoryview(rights[0][2]).cast("i")
+    order = marshal.loads(os.pread(body, os.fstat(body).st_size, 0))
+    os.close(body)
+    return order, fds
+
+
+def syscall(*arguments: int) -> None:
+    if libc.syscall(*map(ctypes.c_long, arguments)) == -1:
+        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def errno_of(attempt: "Callable[..., object]", *arguments: object) -> int:
+    try:
+        attempt(*arguments)
+    except OSError as error:
+        return error.errno or 0
+    return 0
+
+
+def listen(family: int, address: "str | tuple[str, int]") -> int:
+    listener = _socket.socket(family)
+    listener.bind(address)
+    listener.listen(_socket.SOMAXCONN)
+    return listener.detach()
+
+
+def open_for_supervisor(order: "dict[str, Any]") -> list[int]:
+    """What has to be made in here, yet is served from outside."""
+    fds = [listen(_socket.AF_INET, ("127.0.0.1", port)) for port in order["ports"]]
+    if order["broker"]:
+        fds.append(listen(_socket.AF_UNIX, order["broker"]))
+    if order["terminal"]:
+        fds += os.openpty()
+        if libc.ioctl(fds[-1], ctypes.c_ulong(order["terminal"]), 0):
+            raise OSError(ctypes.get_errno(), "cannot take the terminal")
+    return fds
+
+
+def confine(order: "dict[str, Any]", ruleset: int) -> dict[str, int]:
+    syscall(LANDLOCK_RESTRICT_SELF, ruleset, 0)
+    os.close(ruleset)
+    return {
+        "landlock write": errno_of(os.mkdir, order["canary"]),
+        "landlock trace": errno_of(os.readlink, "/proc/1/ns/net"),
+        "landlock signal": errno_of(os.kill, 1, 0),
+        **{name: errno_of(syscall, *call) for name, call in order["probes"].items()},
+    }
+
+
+def link_home(links: dict[str, str]) -> None:
+    """Made in here, with the sandbox's own authority, so whatever it planted in its home misleads only itself."""
+    for path, target in links.items():
+        errno_of(os.makedirs, os.path.dirname(path))
+        if os.path.islink(path):
+            errno_of(os.unlink, path)
+        errno_of(os.symlink, target, path)
+
+
+def find_program(name: str, path: str) -> str:
+    found = [name] if "/" in name else [os.path.join(directory, name) for directory in path.split(":")]
+    found = [candidate for candidate in found if "/" in name or os.path.isfile(candidate)]
+    if not found:
+        raise OSError(errno.ENOENT, name)
+    return next((candidate for candidate in found if os.access(candidate, os.X_OK)), found[0])
+
+
+def has_digest(program: str, digest: str) -> bool:
+    import hashlib
+
+    with open(program, "rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}" == digest
+
+
+def become_program(control: _socket.socket, order: "dict[str, Any]", rulesets: list[int]) -> "NoReturn":
+    os.setpgid(0, 0)
+    if order["terminal"]:
+        _signal.signal(_signal.SIGTTOU, _signal.SIG_IGN)
+        terminal = os.open("/dev/tty", os.O_RDWR)
+        os.tcsetpgrp(terminal, os.getpid())
+        os.close(terminal)
+    for name, value in order["rlimits"].items():
+        limit = getattr(resource, name)
+        ceiling = resource.getrlimit(limit)[1]
+        resource.setrlimit(limit, (value if ceiling < 0 else min(value, ceiling),) * 2)
+    probes = confine(order, rulesets[0]) if rulesets else {}
+    # Python ignores some signals, and the program would inherit that.
+    for number in (_signal.SIGINT, _signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGTTOU):
+        _signal.signal(number, _signal.SIG_DFL)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+    send(control, ",".join(["ready", *(f"{name}={result}" for name, result in probes.items())]))
+
+    go, stdio = receive(control, b"go")
+    for number, fd in enumerate(stdio):
+        os.dup2(fd, number)
+    link_home(go["home_links"])
+    step = "cwd"
+    try:
+        os.chdir(go["cwd"])
+        step = "exec"
+        program = find_program(go["argv"][0], go["env"].get("PATH", os.defpath))
+        if go["digest"] and not has_digest(program, go["digest"]):
+            step = "digest"
+        else:
+            os.execve(program, go["argv"], go["env"])
+    except OSError as error:
+        send(control, f"failed,{step},{error.errno}")
+    else:
+        send(control, f"failed,{step},0")
+    os._exit(127)
+
+
+def keep(control: _socket.socket, program: int) -> None:
+    """Return once the program has ended, or the supervisor has gone."""
+    signals, wake = os.pipe2(os.O_NONBLOCK)
+    _signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    for name in (*FORWARDED, "SIGCHLD"):
+        _signal.signal(getattr(_signal, name), lambda *_: None)
+    _signal.pthread_sigmask(_signal.SIG_SETMASK, ())
+    poller = select.poll()
+    poller.register(signals, select.POLLIN)
+    poller.register(control, select.POLLRDHUP)
+    while all(fd == signals for fd, _ in poller.poll()):
+        for number in os.read(signals, 64):
+            if number != _signal.SIGCHLD and errno_of(os.killpg, program, number):
+                errno_of(os.kill, program, number)
+        while (change := os.waitpid(-1, os.WNOHANG | os.WUNTRACED))[0]:
+            pid, status = change
+            if pid == program and not os.WIFSTOPPED(status):
+                send(control, f"ended,{os.waitstatus_to_exitcode(status)}")
+                return
+            if pid == program:
+                send(control, "stopped")
+
+
+def end_descendants() -> None:
+    """Orphans come to the keeper, so this ends the whole tree even where there is no pid namespace."""
+    while True:
+        with open(f"/proc/self/task/{os.getpid()}/children", "rb") as file:
+            for pid in file.read().split():
+                os.kill(int(pid), _signal.SIGKILL)
+        if errno_of(os.wait):
+            return
+
+
+def main() -> None:
+    control = _socket.socket(fileno=int(sys.argv[1]))
+    os.set_inheritable(control.fileno(), False)
+    errno_of(os.setsid)
+    libc.prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    send(control, "hello")
+    order, rulesets = receive(control, b"confine")
+    fds = open_for_supervisor(order)
+    send(control, "opened", fds)
+    for fd in fds:
+        os.close(fd)
+    # Held back until the keeper has its handlers, so that none is lost.
+    _signal.pthread_sigmask(_signal.SIG_BLOCK, [getattr(_signal, name) for name in (*FORWARDED, "SIGCHLD")])
+    program = os.fork()
+    if program == 0:
+        become_program(control, order, rulesets)
+    try:
+        keep(control, program)
+    finally:
+        end_descendants()
+    os._exit(0)
+
+
+if __name__ == "__main__":
+    main()

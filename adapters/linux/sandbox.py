@@ -1,0 +1,333 @@
+"""One sandbox, from bubblewrap's start to the end of its last process."""
+
+import contextlib
+import marshal
+import math
+import os
+import select
+import signal
+import socket
+import struct
+import subprocess
+import termios
+import threading
+import time
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+
+from adapters.linux import bubblewrap, landlock
+from adapters.linux.evidence import descriptors, gather, identity, read_status
+from adapters.linux.freezer import Freeze
+from adapters.linux.paths import open_exactly
+from adapters.linux.process import Process, readable
+from adapters.linux.seccomp import sandbox_filter
+from adapters.linux.syscalls import CLONE_NEWNS, CLONE_NEWUSER, memory_file, remount_read_only, setns
+from adapters.linux.system import INTERPRETER, STAGE_SOURCE
+from attest.corroboration import Corroborated
+from attest.evidence import Evidence, Identity, Inspection
+from attest.verifier import Verified
+from policy.errors import Code, Refusal
+from policy.plan import BROKER, CONTROL, DEVICES, STAGE, Plan
+
+SETUP_SECONDS = 60
+MAX_DESCRIPTORS = 253
+_CREDENTIALS = struct.Struct("iII")
+# The parent-death signal follows the thread that forked, so all forks come from one that lasts.
+_FORKER = ThreadPoolExecutor(1, "forker")
+
+
+@dataclass(frozen=True)
+class Program:
+    argv: Sequence[str]
+    cwd: str
+    env: Mapping[str, str]
+    home_links: Mapping[str, str] = field(default_factory=dict)
+    digest: str | None = None
+
+
+class NotStarted(Exception):
+    """The stage could not become the program: `step` is "cwd", "exec" or "digest"."""
+
+    def __init__(self, step: str, errno: int) -> None:
+        self.step = step
+        self.errno = errno
+
+
+class Sandbox:
+    """Construction leaves the stage confined and waiting. Nothing else runs before `go`."""
+
+    def __init__(
+        self, plan: Plan, bwrap: str | None, *, terminal: bool = False, address: str = BROKER
+    ) -> None:
+        self.plan = plan
+        self.listeners: dict[int, socket.socket] = {}
+        self.broker: socket.socket | None = None
+        # The master and the slave. Whoever asked for a terminal closes them.
+        self.terminal: Sequence[int] = ()
+        self._init: Process | None = None
+        self._sources: dict[str, Identity] = {}
+        self._freeze: Freeze | None = None
+        self._lock = threading.RLock()
+        self._closed = False
+        with contextlib.ExitStack() as resources:
+            self._resources = resources
+            self._spawn(bwrap)
+            self._confine(terminal, address)
+            self._resources = resources.pop_all()
+
+    def _spawn(self, bwrap: str | None) -> None:
+        self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
+        self._resources.enter_context(self._control)
+        self._control.setsockopt(socket.SOL_SOCKET, socket.SO_PASSCRED, 1)
+        passed = [theirs.detach()]
+
+        def lend(fd: int) -> int:
+            passed.append(fd)
+            return fd
+
+        try:
+            argv = [INTERPRETER, "-IS", STAGE if bwrap else str(STAGE_SOURCE), str(passed[0])]
+            if bwrap:
+                sources = {m.target: lend(_open_source(m.source)) for m in self.plan.mounts if m.source}
+                self._sources = {target: identity(fd) for target, fd in sources.items()}
+                self._sources |= {path: identity(path) for path in DEVICES}
+                filter = sandbox_filter().program
+                argv = [
+                    bwrap,
+                    *bubblewrap.arguments(self.plan, sources, filter, lambda b: lend(memory_file(b))),
+                    "--",
+                    *argv,
+                ]
+            # An empty environment, because bubblewrap's own stays readable inside, as PID 1's.
+            self._child = _FORKER.submit(
+                lambda: subprocess.Popen(
+                    argv,
+                    stdin=subprocess.DEVNULL,
+                    stdout=subprocess.DEVNULL,
+                    stderr=subprocess.PIPE,
+                    pass_fds=passed,
+                    env={},
+                    cwd="/",
+                    start_new_session=True,
+                )
+            ).result()
+            assert self._child.stderr
+            self._complaints = self._resources.enter_context(self._child.stderr).fileno()
+            self._resources.callback(self._reap)
+            self._lent = {
+                os.devnull,
+                *(os.readlink(f"/proc/self/fd/{fd}") for fd in (passed[0], self._complaints)),
+            }
+        finally:
+            for fd in passed:
+                os.close(fd)
+
+    def _confine(self, terminal: bool, address: str) -> None:
+        plan = self.plan
+        # The kernel names the sender. bubblewrap's own report names its reaper, and comes too early.
+        self.keeper = self._hold(self._expect("hello")[1])
+        self.root = f"/proc/{self.keeper.pid}/root"
+        status = read_status(self.keeper.pid)
+        if status["NSpid"].split()[1:][-1:] == ["2"] and status["PPid"] != str(self._child.pid):
+            self._init = self._hold(int(status["PPid"]))
+        if plan.seal_devices:
+            _seal_devices(self.keeper)
+        order = {
+            "ports": plan.ports,
+            "broker": plan.broker and address,
+            "terminal": terminal and termios.TIOCSCTTY,
+            "canary": f"{CONTROL}/canary",
+            "rlimits": _rlimits(plan),
+        }
+        if plan.level.isolated:
+            with landlock.ruleset(plan, self.root) as rules:
+                self._order(b"confine", {**order, "probes": sandbox_filter().probes}, [rules.fileno()])
+        else:
+            self._order(b"confine", order, [])
+        fds = iter(self._expect("opened")[2])
+        self.listeners = {
+            port: self._resources.enter_context(socket.socket(fileno=next(fds))) for port in plan.ports
+        }
+        if plan.broker:
+            self.broker = self._resources.enter_context(socket.socket(fileno=next(fds)))
+        self.terminal = list(fds)
+        probes, pid, _ = self._expect("ready")
+        self.program = self._hold(pid)
+        self._probes = {name: int(result) for name, result in (probe.split("=") for probe in probes)}
+
+    def _hold(self, pid: int) -> Process:
+        process = Process(pid)
+        self._resources.callback(process.close)
+        return process
+
+    def evidence(self) -> Evidence | None:
+        """None once the sandbox is ending."""
+        with self._lock:
+            if self._closed:
+                return None
+            try:
+                evidence = gather(self.keeper.pid)
+            except OSError:
+                # A process loses its namespaces a moment before its pidfd says that it has ended.
+                if self.keeper.ended(wait=2):
+                    return None
+                raise
+            return None if self.keeper.ended() else evidence
+
+    def inspect(self) -> Inspection:
+        targets: dict[str, Identity | None] = dict.fromkeys(self._sources)
+        for target in targets:
+            with contextlib.suppress(OSError):
+                targets[target] = identity(f"{self.root}{target}")
+        processes = 0
+        with contextlib.suppress(FileNotFoundError):
+            processes = sum(name.isdigit() for name in os.listdir(f"{self.root}/proc"))
+        stray = tuple(what for what in descriptors(self.program.pid) if what not in self._lent)
+        return Inspection(gather(self.program.pid), targets, self._sources, stray, processes, self._probes)
+
+    def go(
+        self, verified: Verified, corroborated: Corroborated, program: Program, stdio: Sequence[int]
+    ) -> None:
+        """Both proofs are needed, and they must be of this sandbox."""
+        said, seen = verified.predicate, corroborated.evidence
+        if not (said.process.pid == seen.pid == self.keeper.pid and said.claimed.plan == self.plan.digest):
+            raise AssertionError("the proofs are of another sandbox")
+        body = {**vars(program), "argv": list(program.argv), "env": dict(program.env)}
+        self._order(b"go", {**body, "home_links": dict(program.home_links)}, stdio)
+
+    def wait(self, timeout: float | None, on_stop: Callable[[], None], on_mounts: Callable[[], None]) -> int:
+        """The program's exit code, or minus its signal. Raises TimeoutError or NotStarted."""
+        deadline = None if timeout is None else time.monotonic() + timeout
+        poller = select.poll()
+        poller.register(self._control, select.POLLIN)
+        with contextlib.suppress(OSError):
+            mounts = self._resources.enter_context(open(f"/proc/{self.keeper.pid}/mountinfo", "rb"))
+            poller.register(mounts, select.POLLPRI)
+        while True:
+            # poll takes no more than about 24 days.
+            left = None if deadline is None else min(max(0, deadline - time.monotonic()), 86400) * 1000
+            ready = [fd for fd, _ in poller.poll(left)]
+            if not ready and left == 0:
+                raise TimeoutError
+            if self._control.fileno() not in ready:
+                on_mounts()
+                continue
+            match self._receive()[0]:
+                case ["ended", code]:
+                    return int(code)
+                case ["failed", step, number]:
+                    raise NotStarted(step, int(number))
+                case ["stopped"]:
+                    on_stop()
+                case _:
+                    return -signal.SIGKILL
+
+    def signal(self, number: int) -> None:
+        """The keeper passes it on to the program's process group."""
+        with self._lock:
+            if not self._closed:
+                self.keeper.signal(number)
+
+    def freeze(self) -> None:
+        with self._lock:
+            if not self._closed and not self._freeze:
+                self._freeze = Freeze((self._init or self.keeper).pid)
+
+    def thaw(self) -> None:
+        with self._lock:
+            if self._freeze:
+                self._freeze.release()
+                self._freeze = None
+
+    def end(self) -> None:
+        """End every process. Safe from any thread, and more than once."""
+        with self._lock:
+            if self._closed:
+                return
+            if self._init:
+                self._init.signal(signal.SIGKILL)
+            # Without a pid namespace, this is the keeper's order to end its descendants.
+            self._control.shutdown(socket.SHUT_RDWR)
+            self.thaw()
+
+    def close(self) -> None:
+        """Returns once no process of the sandbox is left."""
+        with self._lock:
+            if not self._closed:
+                self.end()
+                (self._init or self.keeper).ended(wait=SETUP_SECONDS)
+                self._closed = True
+                self._resources.close()
+
+    def _reap(self) -> None:
+        self._control.close()
+        self._child.kill()
+        self._child.wait()
+
+    def _order(self, word: bytes, body: Mapping[str, object], fds: Sequence[int]) -> None:
+        file = memory_file(marshal.dumps(dict(body)))  # type: ignore[arg-type]
+        try:
+            socket.send_fds(self._control, [word], [file, *fds])
+        except ConnectionError:
+            raise self._failure() from None
+        finally:
+            os.close(file)
+
+    def _expect(self, word: str) -> tuple[list[str], int, list[int]]:
+        if readable(self._control.fileno(), SETUP_SECONDS):
+            words, pid, fds = self._receive()
+            if words[0] == word:
+                return words[1:], pid, fds
+        raise self._failure()
+
+    def _receive(self) -> tuple[list[str], int, list[int]]:
+        space = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(4 * MAX_DESCRIPTORS)
+        try:
+            message, ancillary, _, _ = self._control.recvmsg(4096, space, socket.MSG_CMSG_CLOEXEC)
+        except ConnectionError:
+            message, ancillary = b"", []
+        extras = {kind: data for _, kind, data in ancillary}
+        pid = _CREDENTIALS.unpack(extras[socket.SCM_CREDENTIALS])[0] if message else 0
+        return (
+            message.decode().split(","),
+            pid,
+            list(memoryview(extras.get(socket.SCM_RIGHTS, b"")).cast("i")),
+        )
+
+    def _failure(self) -> Refusal:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._child.wait(2)
+        said = os.read(self._complaints, 1 << 16) if readable(self._complaints, 0) else b""
+        return bubblewrap.refusal(said.decode(errors="replace"))
+
+
+def _open_source(path: str) -> int:
+    try:
+        return open_exactly(path)
+    except OSError as error:
+        raise Refusal(
+            Code.SANDBOX_FAILED,
+            f"{path} cannot be shared: {error.strerror}",
+            hint="it changed while the sandbox was being made; try again",
+            retryable=True,
+        ) from None
+
+
+def _rlimits(plan: Plan) -> dict[str, int]:
+    # Outside a user namespace RLIMIT_NPROC would count all of the user's processes.
+    limits = {"RLIMIT_NPROC": plan.limits.processes} if plan.level.isolated else {}
+    return limits | ({"RLIMIT_CPU": math.ceil(plan.limits.cpu_time)} if plan.limits.cpu_time else {})
+
+
+def _seal_devices(keeper: Process) -> None:
+    """Make the device mounts read-only, which bubblewrap cannot without `nodev`. Corroboration checks it."""
+    pid = os.fork()
+    if pid == 0:
+        try:
+            setns(keeper.pidfd, CLONE_NEWUSER | CLONE_NEWNS)
+            for path in DEVICES:
+                remount_read_only(path)
+        finally:
+            os._exit(0)
+    os.waitpid(pid, 0)

@@ -1,0 +1,83 @@
+"""The kernel's view of a process, as data."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+NAMESPACES = ("user", "mnt", "pid", "ipc", "uts", "net")
+LOOPBACK = "lo"
+
+# Device and inode numbers.
+Identity = tuple[int, int]
+
+
+class MountEntry(NamedTuple):
+    id: int
+    parent: int
+    device: str
+    root: str
+    target: str
+    writable: bool
+    filesystem: str
+    # Whether it receives mounts from another namespace, as every mount that propagated in does.
+    slave: bool
+
+
+@dataclass(frozen=True)
+class Evidence:
+    pid: int
+    # Clock ticks from boot to the start of the process; with the pid, it names one process.
+    started: int
+    namespaces: Mapping[str, int]
+    mounts: tuple[MountEntry, ...]
+    # Each link, and whether it is up.
+    links: Mapping[str, bool]
+    # The links that routes lead to.
+    routes: tuple[str, ...]
+    # The union of the inheritable, permitted, effective and ambient sets.
+    capabilities: int
+    no_new_privs: bool
+    seccomp_filters: int
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What only the supervisor can learn, and only while the stage is waiting."""
+
+    # The process that will become the program.
+    program: Evidence
+    # What each mount target is, and what the supervisor opened as its source.
+    targets: Mapping[str, Identity | None]
+    sources: Mapping[str, Identity]
+    stray_descriptors: tuple[str, ...]
+    processes: int
+    # The errno of each probe; 0 where it succeeded.
+    probes: Mapping[str, int]
+
+
+def parse_mountinfo(text: str) -> tuple[MountEntry, ...]:
+    """Raises ValueError on a line that is not as proc_pid_mountinfo(5) describes."""
+    # Not splitlines(): a path may hold any separator but the newline itself.
+    return tuple(_mount_entry(line) for line in text.split("\n") if line)
+
+
+def _mount_entry(line: str) -> MountEntry:
+    before, separator, after = line.partition(" - ")
+    mount, parent, device, root, target, options, *tags = before.split(" ")
+    if not separator:
+        raise ValueError("a mountinfo line has no separator")
+    return MountEntry(
+        int(mount),
+        int(parent),
+        device,
+        _unescape(root),
+        _unescape(target),
+        options.partition(",")[0] != "ro",
+        after.partition(" ")[0],
+        any(tag.startswith("master:") for tag in tags),
+    )
+
+
+def _unescape(path: str) -> str:
+    return re.sub(r"\\([0-7]{3})", lambda match: chr(int(match[1], 8)), path) if "\\" in path else path
