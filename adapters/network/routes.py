@@ -1,0 +1,99 @@
+"""Open the way to a destination: directly or through the upstream proxy, with TLS or without."""
+
+import socket
+from dataclasses import dataclass
+from functools import cache
+from typing import TYPE_CHECKING
+
+import h11
+
+from adapters.network import limits
+from adapters.network.connections import Connection
+from adapters.network.dialer import Check, Dialer, failure
+from adapters.network.messages import Server
+from adapters.network.upstream import Upstream, Upstreams
+from policy.errors import Code, Refusal
+from policy.network import authority
+from policy.services import Origin
+
+if TYPE_CHECKING:
+    import ssl
+
+
+@dataclass(frozen=True)
+class Routes:
+    dialer: Dialer
+    upstreams: Upstreams
+    # PEM certificates to trust besides the system's.
+    certificates: str = ""
+
+    def tunnel(
+        self, connection: Connection, host: str, port: int, check: Check
+    ) -> tuple[socket.socket, bytes]:
+        """A socket that reaches the destination, and whatever the destination has said already."""
+        connection.permit(lambda: check(host, port, None))
+        upstream = self.upstreams.choose(host, port, plain=False)
+        if not upstream:
+            return self.dialer.dial(connection, host, port, check), b""
+        server = Server(connection, self._dial_upstream(connection, upstream, host, port, check))
+        target = authority(host, port).encode()
+        try:
+            server.sock.settimeout(limits.HEAD_SECONDS)
+            headers = [(b"Host", target), *upstream.headers]
+            if server.send(h11.Request(method=b"CONNECT", target=target, headers=headers)):
+                server.send(h11.EndOfMessage())
+            status = server.response().status_code
+        except OSError as error:
+            raise failure(upstream.host, upstream.port, error) from None
+        if status >= 300:
+            raise Refusal(
+                Code.CONNECTION_FAILED,
+                f"the upstream proxy answered {status} for {authority(host, port)}",
+                hint="check the proxy's login and its own rules, or add the host to network.no_proxy",
+            )
+        server.sock.settimeout(limits.IDLE_SECONDS)
+        return server.sock, server.http.trailing_data[0]
+
+    def server(self, connection: Connection, origin: Origin, check: Check) -> tuple[Server, Upstream | None]:
+        """An HTTP peer for `origin`, with the upstream proxy if that is who the peer is."""
+        host, port = origin.host, origin.port
+        if origin.tls:
+            sock, _ = self.tunnel(connection, host, port, check)
+            return Server(connection, self._secure(connection, sock, origin)), None
+        connection.permit(lambda: check(host, port, None))
+        if upstream := self.upstreams.choose(host, port, plain=True):
+            return Server(connection, self._dial_upstream(connection, upstream, host, port, check)), upstream
+        return Server(connection, self.dialer.dial(connection, host, port, check)), None
+
+    def _dial_upstream(
+        self, connection: Connection, upstream: Upstream, host: str, port: int, check: Check
+    ) -> socket.socket:
+        # The rules judge the destination. The proxy's own address comes from the trusted side.
+        return self.dialer.dial(connection, upstream.host, upstream.port, lambda *_: check(host, port, None))
+
+    def _secure(self, connection: Connection, sock: socket.socket, origin: Origin) -> socket.socket:
+        try:
+            context = _context(self.certificates)
+            secured = connection.adopt(
+                context.wrap_socket(sock, server_hostname=origin.host, do_handshake_on_connect=False)
+            )
+            secured.settimeout(limits.CONNECT_SECONDS)
+            secured.do_handshake()
+        except OSError as error:
+            raise Refusal(
+                Code.CONNECTION_FAILED,
+                f"TLS with {origin.authority} failed: {getattr(error, 'verify_message', error)}",
+                hint="if your own authority signs its certificate, name that in network.ca_bundle",
+            ) from None
+        secured.settimeout(limits.IDLE_SECONDS)
+        return secured
+
+
+@cache
+def _context(certificates: str) -> "ssl.SSLContext":
+    import ssl
+
+    context = ssl.create_default_context()
+    if certificates:
+        context.load_verify_locations(cadata=certificates)
+    return context

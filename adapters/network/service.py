@@ -1,0 +1,81 @@
+"""A service's local address: requests arrive with a placeholder, and leave with the real key."""
+
+import hmac
+import json
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from urllib.parse import quote
+
+import h11
+
+from adapters.network.connections import Connection
+from adapters.network.dialer import Check
+from adapters.network.exchange import Exchange, Outgoing
+from adapters.network.messages import end_to_end, header, invalid, without
+from adapters.network.replies import Rejected
+from adapters.network.routes import Routes
+from policy.errors import Code
+from policy.services import parse_origin
+from policy.settings import Service
+
+_DROPPED = frozenset(
+    # Another account's credentials, to which data could be sent.
+    b"api-key authorization cookie x-api-key x-goog-api-key"
+    # Ways to get an echo of the key in a form that redaction would miss.
+    b" accept-charset accept-encoding if-range range"
+    # Ways to have a server use another method, path or host than the one that was checked.
+    b" forwarded x-forwarded-host x-http-method x-http-method-override x-method-override"
+    b" x-original-url x-rewrite-url".split()
+)
+
+
+@dataclass(frozen=True)
+class Injector:
+    routes: Routes
+    name: str
+    service: Service
+    key: bytes = field(repr=False)
+    check: Check
+    # Raises unless the service takes this method and target.
+    admit: Callable[[str, str], None]
+    # What a client must present, where others than the sandbox can reach the address.
+    password: bytes | None = field(default=None, repr=False)
+
+    def serve(self, connection: Connection) -> None:
+        exchange = Exchange(connection, self.routes)
+        origin = parse_origin(self.service.origin)
+        connection.aim(host=origin.host, port=origin.port, service=self.name)
+        exchange.serve(lambda request: self._answer(exchange, request), as_json=True)
+
+    def _answer(self, exchange: Exchange, request: h11.Request) -> None:
+        service, name = self.service, self.service.header.encode()
+        if self.password:
+            shown = (value.rpartition(b" ")[2] for _, value in request.headers)
+            if not any(hmac.compare_digest(value, self.password) for value in shown):
+                message = f"a request for the service '{self.name}' lacks this sandbox's placeholder key"
+                raise Rejected(
+                    401, Code.SERVICE_DENIED, message, hint=f"send ${service.key_variable} as the key"
+                )
+        if not request.target.startswith(b"/") or request.method.upper() in (b"CONNECT", b"TRACE"):
+            raise invalid(f"this is the base URL of the service '{self.name}', not a proxy")
+        if b"websocket" in header(request, b"upgrade").lower():
+            message = f"the service '{self.name}' does not carry WebSockets"
+            raise Rejected(426, Code.SERVICE_DENIED, message, hint="use HTTP requests; streams work")
+        self.admit(request.method.decode(), request.target.decode())
+        headers = [
+            *without(end_to_end(request), _DROPPED | {name.lower()}),
+            (name, service.prefix.encode() + self.key),
+            (b"Accept-Encoding", b"identity"),
+        ]
+        origin, echoes = parse_origin(service.origin), _spellings(self.key.decode())
+        exchange.forward(
+            Outgoing(origin, request.method, request.target, headers, self.check, self.name, echoes)
+        )
+
+
+def _spellings(key: str) -> tuple[bytes, ...]:
+    """The key as it is, in a URL, and in JSON."""
+    in_json = json.dumps(key)[1:-1]
+    return tuple(
+        {form.encode() for form in (key, quote(key), quote(key, ""), in_json, in_json.replace("/", "\\/"))}
+    )
