@@ -30,7 +30,9 @@ class Request:
             elif item.get("type", "").endswith("_call_output"):
                 found.append(item["output"])
             elif isinstance(item.get("content"), list):
-                found += [part.get("content", "") for part in item["content"] if part["type"] == "tool_result"]
+                found += [
+                    part.get("content", "") for part in item["content"] if part["type"] == "tool_result"
+                ]
         return [r if isinstance(r, str) else "\n".join(part.get("text", "") for part in r) for r in found]
 
 
@@ -102,7 +104,11 @@ def _messages(call):
     yield {"type": "content_block_start", "index": 0, "content_block": block}
     yield {"type": "content_block_delta", "index": 0, "delta": delta}
     yield {"type": "content_block_stop", "index": 0}
-    yield {"type": "message_delta", "delta": {"stop_reason": "tool_use" if call else "end_turn"}, "usage": usage}
+    yield {
+        "type": "message_delta",
+        "delta": {"stop_reason": "tool_use" if call else "end_turn"},
+        "usage": usage,
+    }
     yield {"type": "message_stop"}
 
 
@@ -127,7 +133,10 @@ def _completions(call):
         function = {"name": call[1], "arguments": json.dumps(call[2])}
         delta = {"tool_calls": [{"index": 0, "id": call[0], "type": "function", "function": function}]}
     yield {"id": "chat", "choices": [{"index": 0, "delta": delta}]}
-    yield {"id": "chat", "choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"}]}
+    yield {
+        "id": "chat",
+        "choices": [{"index": 0, "delta": {}, "finish_reason": "tool_calls" if call else "stop"}],
+    }
 
 
 _APIS = {"/v1/messages": _messages, "/v1/responses": _responses, "/v1/chat/completions": _completions}

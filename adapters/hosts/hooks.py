@@ -1,0 +1,161 @@
+"""The hook protocol of Claude Code and Codex, which the extension for pi and the plugin for OpenCode speak too."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from fnmatch import fnmatchcase
+from pathlib import PurePosixPath
+from typing import Any, Literal
+from urllib.parse import unquote
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from adapters.hosts.host import BOUNDED, Host
+from policy.digest import digest_bytes
+from policy.errors import Code, Refusal
+from policy.plan import HOME
+from policy.tools import MAX_PATH, OWN_SERVER, OWN_TOOLS, Action, ToolCall, shell_action
+from policy.units import MIB
+
+MAX_EVENT = 16 * MIB
+MAX_PATHS = 1000
+# Enough of an edit to recognise its region again.
+_MAX_EDIT_TEXT = 64_000
+_PATH_KEYS = ("file_path", "filePath", "notebook_path", "path")
+_PATCH_KEYS = ("command", "patchText")
+_PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)")
+
+
+class HookEvent(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    hook_event_name: Literal["PreToolUse", "PostToolUse", "PostToolUseFailure"]
+    tool_name: str = Field(min_length=1, max_length=256)
+    tool_input: dict[str, Any]
+    tool_use_id: str = Field("", max_length=256)
+    tool_response: Any = None
+    cwd: str | None = Field(None, pattern="^/", max_length=MAX_PATH)
+
+    @property
+    def failed(self) -> bool:
+        flagged = isinstance(self.tool_response, dict) and self.tool_response.get("isError") is True
+        return flagged or self.hook_event_name == "PostToolUseFailure"
+
+
+def parse_event(data: bytes) -> HookEvent:
+    if len(data) > MAX_EVENT:
+        raise _malformed(f"it is over {MAX_EVENT // MIB} MiB")
+    try:
+        return HookEvent.model_validate_json(data)
+    except ValidationError as error:
+        first = error.errors()[0]
+        raise _malformed(": ".join([*map(str, first["loc"]), first["msg"]])) from None
+
+
+def read_call(host: Host, event: HookEvent, cwd: str) -> ToolCall:
+    """Translate a host's call into the terms that decisions are made in."""
+    name, given = event.tool_name, event.tool_input
+    # Models word the description anew for the same call.
+    essence = [name, {key: value for key, value in given.items() if key != "description"}]
+    fingerprint = digest_bytes(json.dumps(essence, sort_keys=True).encode())
+    own = {f"{host.mcp_prefix}{OWN_SERVER}{host.mcp_separator}{tool}": act for tool, act in OWN_TOOLS.items()}
+    if name in own:
+        return ToolCall(name, own[name], fingerprint)
+    action = _built_in(host, name)
+    if action is None:
+        mcp_name = name.removeprefix(host.mcp_prefix) if name.startswith(host.mcp_prefix) else None
+        return ToolCall(name, Action.RUN, fingerprint, False, mcp_name, host.mcp_separator)
+    if action is Action.RUN:
+        command = given.get("command", "")
+        if not isinstance(command, str):
+            raise _malformed("its command is not text")
+        return ToolCall(name, shell_action(_unwrapped(command)), fingerprint, command=command)
+    if action is Action.EDIT:
+        paths = tuple(_absolute(path, event.cwd or cwd) for path in _written(name, given))
+        return ToolCall(name, action, fingerprint, writes=paths, lines=_changed_lines(name, given))
+    return ToolCall(name, action, fingerprint)
+
+
+def answer(
+    host: Host,
+    event: HookEvent,
+    *,
+    denial: str | None = None,
+    command: str | None = None,
+    context: str | None = None,
+    message: str | None = None,
+) -> dict[str, Any]:
+    """`command` replaces the call's, `context` is for the model, and `message` for the person."""
+    specific: dict[str, Any] = {}
+    if denial:
+        reason = f"{denial}\n{context}" if context else denial
+        specific = {"permissionDecision": "deny", "permissionDecisionReason": reason}
+    elif context:
+        specific = {"additionalContext": context}
+    elif command is not None:
+        specific = {"updatedInput": {**event.tool_input, "command": command}}
+        # Codex takes a rewrite only with this. To Claude Code it would mean "do not ask the person".
+        specific |= {"permissionDecision": "allow"} if host.name == "codex" else {}
+    whole = {"hookSpecificOutput": {"hookEventName": event.hook_event_name, **specific}} if specific else {}
+    return {**whole, **({"systemMessage": message} if message else {})}
+
+
+def _built_in(host: Host, name: str) -> Action | None:
+    if host.mcp_prefix and name.startswith(host.mcp_prefix):
+        return None
+    patterns = (
+        action for pattern, action in host.tools.items() if "*" in pattern and fnmatchcase(name, pattern)
+    )
+    return host.tools.get(name) or next(patterns, None)
+
+
+def _unwrapped(command: str) -> str:
+    """Roughly the agent's own words: after a call, a host reports the rewritten command."""
+    return command.removeprefix(f"{BOUNDED} -c ").removeprefix("'")
+
+
+def _written(tool: str, given: Mapping[str, Any]) -> list[str]:
+    if tool == "apply_patch":
+        found = [path.strip() for key in _PATCH_KEYS for path in _patched(str(given.get(key, "")))]
+    else:
+        found = [given[key] for key in _PATH_KEYS if key in given]
+    if not 0 < len(found) <= MAX_PATHS:
+        raise _malformed(f"it must name from 1 to {MAX_PATHS} files")
+    if not all(isinstance(path, str) and len(path) <= MAX_PATH and "\0" not in path for path in found):
+        raise _malformed("it names a file by something that is not a path")
+    return found
+
+
+def _patched(patch: str) -> Iterator[str]:
+    return (match[1] for line in patch.split("\n") if (match := _PATCHED.match(line.lstrip())))
+
+
+def _absolute(path: str, cwd: str) -> PurePosixPath:
+    # Hosts read these spellings as more than a relative path.
+    path = path.strip().removeprefix("@")
+    if path.startswith("file://"):
+        path = unquote(path.removeprefix("file://"))
+    return PurePosixPath(cwd, re.sub(r"^~(?=/|$)", HOME, path))
+
+
+def _changed_lines(tool: str, given: Mapping[str, Any]) -> frozenset[str]:
+    changed: set[str] = set()
+    if tool == "apply_patch":
+        patch = "".join(str(given.get(key, "")) for key in _PATCH_KEYS)[:_MAX_EDIT_TEXT]
+        changed = {line[1:] for line in patch.split("\n") if line.startswith(("+", "-"))}
+    edits = given.get("edits")
+    for edit in edits[:MAX_PATHS] if isinstance(edits, list) else [given]:
+        for key, text in edit.items() if isinstance(edit, dict) else ():
+            # What is in both the old and the new text is only context.
+            if key.startswith(("old", "new", "content")) and isinstance(text, str):
+                changed ^= set(text[:_MAX_EDIT_TEXT].split("\n"))
+    # A lone bracket or keyword recurs all over a file.
+    return frozenset(line.strip() for line in changed if re.search(r"\w\W+\w", line))
+
+
+def _malformed(why: str) -> Refusal:
+    return Refusal(
+        Code.REQUEST_INVALID,
+        f"govern cannot check this tool call: {why}",
+        hint="make the call again with smaller or simpler input",
+    )

@@ -1,0 +1,96 @@
+"""What an adapter says about its host, and what it is told about a session."""
+
+import json
+import os
+import shlex
+import shutil
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from policy.errors import Code, Refusal
+from policy.plan import CLIENT, INSIDE, File
+from policy.tools import OWN_SERVER, Action
+
+FOLDER = f"{INSIDE}/agent"
+BOUNDED = f"{FOLDER}/bounded"
+# A named command has a time limit of its own, and an exception waits for a person.
+TOOL_SECONDS = 24 * 3600
+
+
+@dataclass(frozen=True)
+class Start:
+    argv: tuple[str, ...]
+    # The canonical path of argv[0], if it was found.
+    program: Path | None
+    named_only: bool
+    # The local base URL of each service whose key is injected.
+    urls: Mapping[str, str]
+    # The part of the user's own settings that comes along.
+    preferences: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Wiring:
+    argv: tuple[str, ...]
+    files: tuple[File, ...] = ()
+    env: Mapping[str, str] = field(default_factory=dict)
+    executables: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Host:
+    name: str
+    wire: Callable[[Start], Wiring]
+    api_hosts: tuple[str, ...]
+    services: tuple[str, ...]
+    # Patterns for the built-in tools. Those that RUN take a shell command.
+    tools: Mapping[str, Action]
+    # An MCP tool is called PREFIX + server + SEPARATOR + tool.
+    mcp_prefix: str = "mcp__"
+    mcp_separator: str = "__"
+    # Patterns in the user's home for the instructions that come along. A SKILL.md brings its directory.
+    instructions: tuple[str, ...] = ()
+    # A settings file in the user's home, and those of its keys that hold neither a secret nor a command.
+    preferences: tuple[str, tuple[str, ...]] | None = None
+    scratch: tuple[str, ...] = ()
+    # The command to run in place of the agent's, given the tool's name and input.
+    rewrite: Callable[[str, str, Mapping[str, Any]], str] = lambda command, tool, given: command
+
+
+def tools(**names: str) -> dict[str, Action]:
+    """A table of tools from a space-separated list for each action."""
+    return {tool: Action[action.upper()] for action, listed in names.items() for tool in listed.split()}
+
+
+def shipped(name: str, *, executable: bool = False) -> File:
+    """A file of this package, placed in the sandbox."""
+    content = files(__package__).joinpath("inside", name).read_text()
+    return File(f"{FOLDER}/{name}", content, executable)
+
+
+def json_file(target: str, value: object) -> File:
+    return File(target, json.dumps(value, indent=2) + "\n")
+
+
+def refuse_flags(start: Start, reason: str, *flags: str) -> None:
+    for argument in start.argv[1 : start.argv.index("--") if "--" in start.argv else None]:
+        if (flag := argument.partition("=")[0]) in flags:
+            raise Refusal(Code.HOST_UNSUPPORTED, f"`{flag}` {reason}", hint=f"leave out `{flag}`")
+
+
+def bounded(command: str, tool: str, given: Mapping[str, Any]) -> str:
+    return shlex.join((BOUNDED, "-c", command))
+
+
+def glue(start: Start) -> tuple[File, ...]:
+    """What pi's extension and OpenCode's plugin share: the way to call the hook, and the session's facts."""
+    session = {"client": CLIENT, "server": OWN_SERVER, "seconds": TOOL_SECONDS, "urls": start.urls}
+    return shipped("hook.mjs"), json_file(f"{FOLDER}/session.json", session)
+
+
+def search_programs(*names: str) -> tuple[str, ...]:
+    """The system's own copies of the programs behind a host's search tools."""
+    return tuple(os.path.realpath(path) for name in names if (path := shutil.which(name, path=os.defpath)))

@@ -1,0 +1,31 @@
+// govern's plugin for OpenCode.
+import { after, before } from "./hook.mjs";
+
+export const Govern = async ({ client, directory }) => {
+  const describe = (tool, id, input) => ({ tool_name: tool, tool_input: input, tool_use_id: id, cwd: directory });
+  const tell = (message) => client.tui.showToast({ body: { message, variant: "warning" } }).catch(() => {});
+  // A tool that throws has no result to add a nudge to, so that goes with the next one.
+  let pending;
+
+  return {
+    // The check-in: the managed configuration enables no provider until this has run.
+    config: async (config) => {
+      delete config.enabled_providers;
+    },
+    "tool.execute.before": async ({ tool, callID }, { args }) => {
+      await before("opencode", describe(tool, callID, args), tell);
+    },
+    "tool.execute.after": async ({ tool, callID, args }, result) => {
+      const failed = Boolean(result?.isError || result?.metadata?.exit);
+      const text = (await after("opencode", describe(tool, callID, args), failed, tell)) ?? pending;
+      pending = undefined;
+      if (text && result?.content) result.content.push({ type: "text", text });
+      else if (text && result) result.output += `\n${text}`;
+    },
+    event: async ({ event }) => {
+      const part = event.properties?.part;
+      if (part?.type !== "tool" || part.state.status !== "error") return;
+      pending = (await after("opencode", describe(part.tool, part.callID, part.state.input), true, tell)) ?? pending;
+    },
+  };
+};

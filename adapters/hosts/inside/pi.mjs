@@ -1,0 +1,24 @@
+// govern's extension for pi.
+import { after, before, session } from "./hook.mjs";
+
+const describe = (event, ctx) => ({
+  tool_name: event.toolName,
+  tool_input: event.input,
+  tool_use_id: event.toolCallId,
+  cwd: ctx.cwd,
+});
+const teller = (ctx) => (text) => (ctx.hasUI ? ctx.ui.notify(text, "warning") : console.error(text));
+
+export default function (pi) {
+  for (const [name, baseUrl] of Object.entries(session.urls)) pi.registerProvider(name, { baseUrl });
+  const server = { command: session.client, args: ["mcp"], exposure: "direct", timeout: session.seconds };
+  pi.registerMcpServer(session.server, server);
+
+  pi.on("tool_call", (event, ctx) =>
+    before("pi", describe(event, ctx), teller(ctx)).catch((error) => ({ block: true, reason: error.message })),
+  );
+  pi.on("tool_result", async (event, ctx) => {
+    const text = await after("pi", describe(event, ctx), event.isError, teller(ctx));
+    if (text) return { content: [...event.content, { type: "text", text }] };
+  });
+}

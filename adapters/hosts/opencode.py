@@ -1,0 +1,77 @@
+"""OpenCode: managed configuration, which outranks a project's, names the plugin and the server."""
+
+from adapters.hosts.host import (
+    BOUNDED,
+    FOLDER,
+    TOOL_SECONDS,
+    Host,
+    Start,
+    Wiring,
+    glue,
+    json_file,
+    refuse_flags,
+    search_programs,
+    shipped,
+    tools,
+)
+from policy.plan import CLIENT, HOME
+from policy.tools import OWN_SERVER
+
+_PREFERENCES = f"{FOLDER}/opencode.json"
+
+
+def _wire(start: Start) -> Wiring:
+    refuse_flags(start, "would start OpenCode without govern's plugin", "--pure")
+    server = {"type": "local", "command": [CLIENT, "mcp"], "enabled": True, "timeout": TOOL_SECONDS * 1000}
+    managed = {
+        "plugin": [f"file://{FOLDER}/opencode.mjs"],
+        "mcp": {OWN_SERVER: server},
+        # OpenCode ignores a plugin that fails to load. The plugin lifts this, so without it no model answers.
+        "enabled_providers": [],
+        "provider": {
+            name: {"options": {"baseURL": f"{url.removesuffix('/v1')}/v1"}}
+            for name, url in start.urls.items()
+        },
+        # A shell of our own, unlike a rewritten command, leaves permission rules with the agent's own words.
+        **({"permission": {"bash": "deny"}} if start.named_only else {"shell": BOUNDED}),
+    }
+    env = {
+        "OPENCODE_CONFIG": _PREFERENCES,
+        "OPENCODE_DISABLE_AUTOUPDATE": "1",
+        "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
+        # With any plugin, it first waits for an npm install, and would retry a denied one for over a minute.
+        "npm_config_fetch_retries": "0",
+        # A project's agents can turn the shell back on.
+        **({"OPENCODE_DISABLE_PROJECT_CONFIG": "1"} if start.named_only else {}),
+    }
+    files = (json_file("/etc/opencode/opencode.json", managed), json_file(_PREFERENCES, start.preferences))
+    return Wiring(start.argv, (*files, shipped("opencode.mjs"), *glue(start)), env, search_programs("rg"))
+
+
+HOST = Host(
+    name="opencode",
+    wire=_wire,
+    api_hosts=(
+        *("opencode.ai", "models.opencode.ai", "api.anthropic.com"),
+        *("api.openai.com", "chatgpt.com", "auth.openai.com"),
+    ),
+    services=("anthropic", "openai"),
+    tools=tools(
+        run="bash",
+        edit="apply_patch edit write",
+        read="read webfetch",
+        search="glob grep list lsp websearch",
+        other="invalid plan_enter plan_exit question skill task todoread todowrite",
+    ),
+    mcp_prefix="",
+    mcp_separator="_",
+    instructions=(
+        ".config/opencode/AGENTS.md",
+        ".config/opencode/agent*/**/*.md",
+        ".config/opencode/command*/**/*.md",
+        ".config/opencode/skill*/*/SKILL.md",
+        ".agents/skills/*/SKILL.md",
+    ),
+    preferences=(".config/opencode/opencode.json", ("default_agent", "model", "permission", "small_model")),
+    scratch=("/tmp/opencode/*", f"{HOME}/.local/share/opencode/plans/*"),
+)

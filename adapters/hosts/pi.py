@@ -1,0 +1,46 @@
+"""pi: an extension named on the command line, which no project setting can remove."""
+
+from adapters.hosts.host import FOLDER, Host, Start, Wiring, bounded, glue, search_programs, shipped, tools
+
+# These are recognised only as the first argument, and start no agent.
+_COMMANDS = ("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update")
+_PREFERENCES = {"defaultProvider": "--provider", "defaultModel": "--model"}
+
+
+def _wire(start: Start) -> Wiring:
+    program, *arguments = start.argv
+    flags = ["--extension", f"{FOLDER}/pi.mjs", *(["--exclude-tools", "bash"] if start.named_only else [])]
+    # pi has no layer of settings beneath the home's, so the user's usual model goes by flag.
+    if not {"--model", "--provider", "-c", "--continue", "-r", "--resume"} & set(arguments):
+        for key, flag in _PREFERENCES.items() if "defaultModel" in start.preferences else ():
+            flags += [flag, str(start.preferences[key])] if key in start.preferences else []
+    return Wiring(
+        start.argv if arguments and arguments[0] in _COMMANDS else (program, *flags, *arguments),
+        (shipped("pi.mjs"), *glue(start)),
+        {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"},
+        search_programs("rg", "fd", "fdfind"),
+    )
+
+
+HOST = Host(
+    name="pi",
+    wire=_wire,
+    api_hosts=(
+        "api.anthropic.com",
+        "platform.claude.com",
+        "api.openai.com",
+        "chatgpt.com",
+        "auth.openai.com",
+    ),
+    services=("anthropic", "openai"),
+    tools=tools(
+        run="bash", edit="edit write", read="read", search="find grep ls", other="codemode tool_search"
+    ),
+    instructions=(
+        *(f".pi/agent/{name}.md" for name in ("AGENTS", "SYSTEM", "APPEND_SYSTEM", "prompts/*")),
+        ".pi/agent/skills/*/SKILL.md",
+        ".agents/skills/*/SKILL.md",
+    ),
+    preferences=(".pi/agent/settings.json", tuple(_PREFERENCES)),
+    rewrite=bounded,
+)
