@@ -10,11 +10,13 @@ from pathlib import Path
 from typing import Self
 
 from adapters.storage.blobs import BLOCK, Blob, BlobWriter
+from adapters.storage.collection import collect_if_due
 from adapters.storage.outputs import Entry, OutputStore
 from adapters.storage.places import Places
 from governor.failures import as_refusal
 from governor.streams import Streams
-from policy.preview import Source, previews
+from policy.output_source import Source
+from policy.preview import previews
 from policy.redaction import Redactor, redact_text
 from policy.results import LIMIT_EXIT, Captured, Result, Status, Stream
 from policy.settings import Output
@@ -57,7 +59,7 @@ class Capture:
         secrets: Sequence[bytes] = (),
         follow: Streams | None = None,
     ) -> None:
-        self._store = OutputStore(places)
+        self._places, self._store = places, OutputStore(places)
         self._workspace, self._run, self._output = workspace_root, run, output
         self._label = redact_text(label, secrets)[:MAX_LABEL]
         self._channels: dict[Stream, _Channel] = {
@@ -115,6 +117,8 @@ class Capture:
         if self._over_limit:
             status, exit_code = "output-limit", LIMIT_EXIT
         try:
+            if self.size:
+                collect_if_due(self._places, self._output, self.size)
             with self._add("stdout", status, exit_code) as out, self._add("stderr", status, exit_code) as err:
                 sources = [Source(blob.id, blob.size, blob.lines, blob.read) for blob in (out, err)]
                 made = previews(sources, self._output.preview, failed=exit_code != 0)

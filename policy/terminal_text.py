@@ -26,6 +26,11 @@ def without_escapes(text: str) -> str:
     return _ESCAPE.sub("", text)
 
 
+def readable(data: bytes) -> str:
+    """Lines without their colours. What a carriage return would overwrite stays in view."""
+    return visible(without_escapes(decode(data)).replace("\r\n", "\n"), keep="\n\t")
+
+
 def plain_line(line: bytes) -> str:
     """One line, of which a progress bar leaves only its last state."""
     states = without_escapes(decode(line)).split("\r")

@@ -25,6 +25,7 @@ EMPTY_ID = digest_bytes(b"")
 _WRITEBACK = 16 * BLOCK
 _ROW = struct.Struct("<IQ")
 _SEAL_BYTES = 32
+_CACHED_BLOCKS = 3
 
 
 def blob_paths(root: Path, output_id: str) -> tuple[Path, Path]:
@@ -112,7 +113,7 @@ class Blob:
         self.size = self.lines = 0
         self._rows: list[tuple[int, int]] = []
         self._fd = -1
-        self._cached = (-1, b"")
+        self._cached: dict[int, bytes] = {}
         if output_id == EMPTY_ID:
             return
         path, index = blob_paths(root, output_id)
@@ -164,7 +165,7 @@ class Blob:
         if line > self.lines:
             return self.size
         number = bisect.bisect_left(self._rows, line - 1, key=lambda row: row[1])
-        block, wanted = self._block(number), line - 1 - (self._rows[number - 1][1] if number else 0)
+        block, wanted = self._block(number), line - 1 - self._newlines_before(number)
         low, high = 0, len(block)
         while high - low > 1:
             middle = (low + high) // 2
@@ -174,19 +175,29 @@ class Blob:
                 low, wanted = middle, wanted - count
         return number * BLOCK + high
 
+    def line_at(self, offset: int) -> int:
+        """The number of the line that holds this byte."""
+        number, within = divmod(offset, BLOCK)
+        return self._newlines_before(number) + self._block(number).count(b"\n", 0, within) + 1
+
+    def _newlines_before(self, number: int) -> int:
+        return self._rows[number - 1][1] if number else 0
+
     def _block(self, number: int) -> bytes:
-        if self._cached[0] != number:
+        if number not in self._cached:
             block = os.pread(self._fd, BLOCK, number * BLOCK)
             if not block or zlib.crc32(block) != self._rows[number][0]:
                 raise self._damaged(f"the block at byte {number * BLOCK} fails its checksum")
-            self._cached = number, block
-        return self._cached[1]
+            if len(self._cached) == _CACHED_BLOCKS:
+                del self._cached[next(iter(self._cached))]
+            self._cached[number] = block
+        return self._cached[number]
 
     def _check_whole(self) -> list[tuple[int, int]]:
         data = os.pread(self._fd, BLOCK, 0)
         if digest_bytes(data) != self.id:
             raise self._damaged("its bytes do not match its id")
-        self._cached = 0, data
+        self._cached[0] = data
         return [(zlib.crc32(data), data.count(b"\n"))]
 
     def _read_index(self, path: Path) -> list[tuple[int, int]]:

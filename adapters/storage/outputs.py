@@ -9,7 +9,6 @@ import time
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import NamedTuple
 
 from pydantic import TypeAdapter, ValidationError
 
@@ -18,8 +17,10 @@ from adapters.storage.files import private_directory, write_atomically
 from adapters.storage.places import Places, path_key
 from policy.errors import Code, Refusal
 from policy.results import Status, Stream, short_id
+from policy.retention import Reference
 
 MIN_ID_DIGITS = 4
+# An entry's name is enough to find, order and collect outputs without opening it.
 _ENTRY_NAME = re.compile(r"(\d{20})\.([0-9a-f]{64})\.(.+)")
 
 
@@ -34,15 +35,6 @@ class Entry:
     status: Status
     exit_code: int
     redacted: bool
-
-
-class Reference(NamedTuple):
-    """What an entry's file name says: enough to find, order and collect outputs without opening it."""
-
-    created_ns: int
-    id: str
-    run: str
-    path: str
 
 
 class OutputStore:
@@ -100,7 +92,10 @@ class OutputStore:
                 ) from None
 
     def open(self, spelling: str, workspace: Path | None) -> Blob:
-        """The output with this id or start of an id. Another workspace's looks as if it did not exist."""
+        return Blob(self.root, self.resolve(spelling, workspace))
+
+    def resolve(self, spelling: str, workspace: Path | None) -> str:
+        """The id that starts so. Another workspace's output looks as if it did not exist."""
         digits = spelling.strip().lower().removeprefix("sha256:")
         if not re.fullmatch(f"[0-9a-f]{{{MIN_ID_DIGITS},64}}", digits):
             raise Refusal(
@@ -122,7 +117,7 @@ class OutputStore:
                 f"{len(found)} outputs start with {digits}: {', '.join(map(short_id, found[:5]))}",
                 hint="give more digits",
             )
-        return Blob(self.root, found[0])
+        return found[0]
 
 
 def names_in(folder: Path) -> list[str]:

@@ -1,0 +1,178 @@
+"""Find the lines most likely to explain a failure, by rules that hold for no tool in particular.
+
+A line counts for more the plainer its words of failure are, the rarer its shape is, and the earlier it comes:
+the first error tends to cause the others.
+"""
+
+import functools
+import math
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import accumulate
+from string import ascii_letters, digits
+from typing import Any
+
+from policy.output_source import Source, shape
+from policy.terminal_text import plain_line
+from policy.units import MIB
+
+MAX_CLUES = 24
+# Past this many suspect lines only plain reports of failure are weighed, and only so many of each chunk.
+MAX_WEIGHED = 100_000
+MAX_WEIGHED_PER_CHUNK = 100
+MAX_COMPARED_BYTES = 16 * MIB
+MAX_ODD_LINES = 40
+_REACH = 300
+
+_DISASTER = (
+    "fatal|panic|segmentation fault|segfault|core dumped|abort|out of memory|undefined reference|"
+    "undefined symbol|unhandled|uncaught|caused by|stack overflow|deadlock|no space left|killed"
+)
+_TROUBLE = (
+    "error|fail|exception|assert|traceback|critical|denied|refused|not found|no such|cannot|can't|could not|"
+    "couldn't|unable to|timed out|invalid|illegal|unexpected|unresolved|undefined|missing|mismatch|conflict|"
+    "exceeded|corrupt|not permitted|not allowed|unsupported|no rule"
+)
+_SIGNS = r"^E {2,}\S|^\s*not ok\b|ERR!|\*\*\* |[✖✗✘×❌]"  # noqa: RUF001
+_REPORT = (
+    rf"(?i:\b(?:error|fatal|failure|exception)(?: ?\[[\w-]+\]| [a-z]+\d+)?:|\b(?:{_DISASTER})(?:ed|ked)?\b)"
+    rf"|\w(?:Error|Exception)(?: \[\w+\])?(?::|$)|\b(?:FAIL|FAILED|CRITICAL)\b|{_SIGNS}"
+)
+_WEIGHTS = (
+    (re.compile(_REPORT), 8),
+    (re.compile(r"\bERROR\b|^Traceback\b"), 6),
+    (re.compile(rf"(?i)(?<![\w/.-])(?:{_TROUBLE})(?:s|ed|ure|ures|ing|ion)?(?![\w/-]|\.\w)"), 4),
+)
+_HARMLESS = re.compile(
+    r"^\s*(?:ok\b|[✓✔]|# Subtest:)|\b(?:PASS|PASSED|XFAIL|SKIPPED|INFO|DEBUG|WARN|WARNING)\b|\.\.\. ok$"
+    r"|(?i:warning(?:\[\w+\])?:|\bnote:)|^\s*\d+ +\|"
+)
+_NONE_OF_THEM = re.compile(r"(?i)\b(?:0|no) (?:errors?|fail\w*)|\b(?:errors?|fail\w*)[:= ]+0\b")
+_PLACE = re.compile(r"\w\.\w+[:(]\d+")
+_WORDS = (ascii_letters + digits + "_").encode()
+_ODD_WEIGHT = 3
+
+
+@dataclass
+class Clue:
+    """`offset` is that of the telling word, or of the line."""
+
+    number: int
+    offset: int
+    text: str
+    weight: float
+    count: int = 1
+
+    @property
+    def score(self) -> float:
+        return self.weight - min(5, math.log2(self.count))
+
+
+def find_clues(source: Source) -> list[Clue]:
+    """The best first, one for each shape of line."""
+    found = _worded(source)
+    for clue in _odd(source):
+        known = found.setdefault(shape(clue.text), clue)
+        if known is not clue:
+            known.weight += 1
+    # Many lines of one layout are one kind of news, so each counts for less than the one before it.
+    layouts: Counter[bytes] = Counter()
+    for clue in sorted(found.values(), key=lambda clue: (-clue.score, clue.number)):
+        layout = clue.text.encode().translate(None, _WORDS)
+        clue.weight -= min(5, layouts[layout])
+        layouts[layout] += 1
+    ranked = sorted(found.values(), key=lambda clue: (-clue.score, clue.number))
+    return [clue for clue in ranked[:MAX_CLUES] if clue.score > 0]
+
+
+def telling_word(line: str) -> int | None:
+    """Where a line speaks of failure."""
+    return next((match.start() for rule, _ in _WEIGHTS if (match := rule.search(line))), None)
+
+
+def _weigh(line: str) -> int:
+    line = _NONE_OF_THEM.sub("", line)
+    match, weight = next(((m, weight) for rule, weight in _WEIGHTS if (m := rule.search(line))), (None, 0))
+    if not match:
+        return 0
+    # In `error: unused variable; see note: x` the first word decides, but a verdict may also end the line.
+    harmless = _HARMLESS.search(line)
+    if harmless and (harmless.start() < match.start() or weight < 8 or harmless[0] in ("PASSED", "... ok")):
+        return 0
+    return weight + bool(_PLACE.search(line))
+
+
+def _worded(source: Source) -> dict[str, Clue]:
+    found: dict[str, Clue] = {}
+    allowance = MAX_WEIGHED
+    for offset, number, chunk in source.chunks():
+        allowance = max(allowance, MAX_WEIGHED_PER_CHUNK)
+        sieve = _sieve(strict=allowance == MAX_WEIGHED_PER_CHUNK)
+        position = counted = 0
+        while allowance and (match := sieve.search(chunk, position)):
+            allowance -= 1
+            at = match.start()
+            nearest = max(0, at - _REACH)
+            start = max(nearest, chunk.rfind(b"\n", nearest, at) + 1)
+            line = chunk[start : at + _REACH].partition(b"\n")[0]
+            position = max(start + len(line), match.end())
+            # A progress bar may have overwritten the word; it was said all the same.
+            text = plain_line(line[line.rfind(b"\r", 0, at - start) + 1 :].partition(b"\r")[0])
+            if known := found.get(key := shape(text)):
+                known.count += 1
+            elif weight := _weigh(text):
+                number += chunk.count(b"\n", counted, at)
+                counted = at
+                found[key] = Clue(number, offset + at, text, weight)
+        if len(found) > 100 * MAX_CLUES:
+            found = _fewer(found)
+    return found
+
+
+def _fewer(found: dict[str, Clue]) -> dict[str, Clue]:
+    """Bound memory: keep the best few of each layout."""
+    layouts: Counter[bytes] = Counter()
+    kept = []
+    for key, clue in sorted(found.items(), key=lambda item: (-item[1].score, item[1].number)):
+        layout = clue.text.encode().translate(None, _WORDS)
+        layouts[layout] += 1
+        if layouts[layout] <= MAX_CLUES:
+            kept.append((key, clue))
+    return dict(kept[: 50 * MAX_CLUES])
+
+
+@functools.cache
+def _sieve(*, strict: bool) -> Any:
+    """A quick first pass. RE2 is some fifteen times as fast at this as `re`, but slow to import."""
+    import re2
+
+    words = r"error[:\[]|exception:|fatal|panic" if strict else f"{_DISASTER}|{_TROUBLE}"
+    return re2.compile(f"(?m)(?i:{words})|FAIL|{_SIGNS}".replace(r"\s", "[ \t]").encode())
+
+
+def _odd(source: Source) -> Iterator[Clue]:
+    """Lines unlike all the rest: in a monotonous log, the cause stands out whatever its words are."""
+    if source.size > MAX_COMPARED_BYTES:
+        return
+    for ignored in (digits.encode(), _WORDS):
+        counts: Counter[bytes] = Counter()
+        for _, _, chunk in source.chunks():
+            counts.update(chunk.translate(None, ignored).split(b"\n"))
+            if len(counts) > MAX_WEIGHED:
+                break
+        odd = {key for key, count in counts.items() if count == 1 and key}
+        if 0 < len(odd) <= min(MAX_ODD_LINES, source.lines // 20):
+            break
+    else:
+        return
+    for offset, number, chunk in source.chunks():
+        keys = chunk.translate(None, ignored).split(b"\n")
+        if odd.isdisjoint(keys):
+            continue
+        lines = chunk.split(b"\n")
+        starts = accumulate((len(line) + 1 for line in lines), initial=offset)
+        for index, (key, line, start) in enumerate(zip(keys, lines, starts, strict=False)):
+            if key in odd and len(line) <= 2 * _REACH and (text := plain_line(line)):
+                yield Clue(number + index, start, text, _ODD_WEIGHT)

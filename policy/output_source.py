@@ -1,0 +1,41 @@
+"""An output as the preview sees it: bytes that can be read by range, and its lines."""
+
+import re
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+
+from policy.units import KIB
+
+_LONG_LINE = 64 * KIB
+_VARYING = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
+
+
+@dataclass(frozen=True)
+class Source:
+    """`read(start, end)` yields the bytes of that range in pieces of a bounded size."""
+
+    id: str
+    size: int
+    lines: int
+    read: Callable[[int, int], Iterable[bytes]]
+
+    def between(self, start: int, end: int) -> bytes:
+        return b"".join(self.read(max(0, start), min(end, self.size)))
+
+    def chunks(self) -> Iterator[tuple[int, int, bytes]]:
+        """Offset, first line number and bytes of each chunk. Only a very long line spans two."""
+        offset, number, rest = 0, 1, b""
+        for piece in self.read(0, self.size):
+            data = rest + piece
+            cut = data.rfind(b"\n", -_LONG_LINE) + 1 or len(data)
+            chunk, rest = data[:cut], data[cut:]
+            yield offset, number, chunk
+            offset += cut
+            number += chunk.count(b"\n")
+        if rest:
+            yield offset, number, rest
+
+
+def shape(line: str) -> str:
+    """What stays the same when a line is repeated with other counters, times or hashes."""
+    return _VARYING.sub("0", line)
