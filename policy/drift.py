@@ -11,7 +11,7 @@ RESTART = 3
 _ADVICE = {
     1: "Step back, and try another approach.",
     2: "This is the second warning. Write down what you know and what has failed, then change your approach.",
-    RESTART: "Stop now. Tell the person what is done and what blocks you, and ask them to restart the session.",
+    RESTART: "Stop now. Tell the person what blocks you, and ask them to restart the session.",
 }
 
 

@@ -13,9 +13,9 @@ _TOOLS = tools(
     read="Read WebFetch",
     search="Glob Grep LSP WebSearch",
     other="Agent AskUserQuestion CronCreate CronDelete CronList EnterPlanMode EnterWorktree ExitPlanMode "
-    "ExitWorktree ListAgents ListMcpResourcesTool ProposeGoal ReadNotifications ReportFindings ScheduleWakeup "
+    "ExitWorktree ListAgents ListMcpResourcesTool ProposeGoal ReadNotifications ReportFindings "
     "SendMessage SendUserMessage Skill StructuredOutput Task TaskCreate TaskGet TaskList TaskOutput TaskStop "
-    "TaskUpdate TodoWrite ToolSearch WaitForMcpServers Workflow",
+    "TaskUpdate ScheduleWakeup TodoWrite ToolSearch WaitForMcpServers Workflow",
 )
 _MCP = f"{FOLDER}/mcp.json"
 _PREFERENCES = f"{FOLDER}/settings.json"
@@ -36,7 +36,7 @@ def _wire(start: Start) -> Wiring:
         "disableAllHooks": False,
         "sandbox": {"enabled": False},
         "permissions": {"allow": [f"mcp__{OWN_SERVER}"], "deny": shells if start.named_only else []},
-        # A prefix, unlike a rewritten command, leaves permission rules and prompts with the agent's own words.
+        # A prefix, unlike a rewritten command, lets permission rules and prompts see the original.
         "env": {"CLAUDE_CODE_SHELL_PREFIX": "" if start.named_only else BOUNDED, "CLAUDE_CODE_SIMPLE": "0"},
     }
     server = {"command": CLIENT, "args": ["mcp"], "alwaysLoad": True}

@@ -27,6 +27,7 @@ def _wire(start: Start) -> Wiring:
         "args": ["mcp"],
         "enabled": True,
         "required": True,
+        "disabled_tools": [],
         "default_tools_approval_mode": "approve",
         "tool_timeout_sec": TOOL_SECONDS,
     }
@@ -83,8 +84,8 @@ HOST = Host(
         read="view_image",
         search="web_search webrun",
         other="clock* collaboration* *_agent *_goal get_context_remaining list_agent_models "
-        "list_mcp_resource* new_context request_user_input* send_input send_message_to_user* tool_search "
-        "update_plan wait write_stdin",
+        "list_mcp_resource* new_context *request_user_input* send_input "
+        "send_message_to_user* tool_search update_plan wait write_stdin",
     ),
     instructions=(
         ".codex/AGENTS.md",

@@ -1,4 +1,4 @@
-"""The hook protocol of Claude Code and Codex, which the extension for pi and the plugin for OpenCode speak too."""
+"""The hook protocol of Claude Code and Codex, which pi's extension and OpenCode's plugin speak too."""
 
 import json
 import re
@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from adapters.hosts.host import BOUNDED, Host
+from adapters.hosts.mcp import first_problem
 from policy.digest import digest_bytes
 from policy.errors import Code, Refusal
 from policy.plan import HOME
@@ -48,8 +49,7 @@ def parse_event(data: bytes) -> HookEvent:
     try:
         return HookEvent.model_validate_json(data)
     except ValidationError as error:
-        first = error.errors()[0]
-        raise _malformed(": ".join([*map(str, first["loc"]), first["msg"]])) from None
+        raise _malformed(first_problem(error)) from None
 
 
 def read_call(host: Host, event: HookEvent, cwd: str) -> ToolCall:

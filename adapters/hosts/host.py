@@ -38,6 +38,7 @@ class Wiring:
     files: tuple[File, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
     executables: tuple[str, ...] = ()
+    home_links: Mapping[str, str] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)

@@ -39,13 +39,22 @@ def _wire(start: Start) -> Wiring:
         "OPENCODE_CONFIG": _PREFERENCES,
         "OPENCODE_DISABLE_AUTOUPDATE": "1",
         "OPENCODE_DISABLE_LSP_DOWNLOAD": "1",
-        # With any plugin, it first waits for an npm install, and would retry a denied one for over a minute.
-        "npm_config_fetch_retries": "0",
         # A project's agents can turn the shell back on.
         **({"OPENCODE_DISABLE_PROJECT_CONFIG": "1"} if start.named_only else {}),
     }
-    files = (json_file("/etc/opencode/opencode.json", managed), json_file(_PREFERENCES, start.preferences))
-    return Wiring(start.argv, (*files, shipped("opencode.mjs"), *glue(start)), env, search_programs("rg"))
+    # Before it loads any plugin, OpenCode waits for npm to install a package that ours does not use.
+    lock = json_file(
+        f"{FOLDER}/package-lock.json", {"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}}
+    )
+    links = {".config/opencode/package-lock.json": lock.target, ".config/opencode/node_modules": FOLDER}
+    files = (
+        json_file("/etc/opencode/opencode.json", managed),
+        json_file(_PREFERENCES, start.preferences),
+        shipped("opencode.mjs"),
+        lock,
+        *glue(start),
+    )
+    return Wiring(start.argv, files, env, search_programs("rg"), links)
 
 
 HOST = Host(

@@ -37,7 +37,7 @@ class Request:
 
 
 class Model:
-    """Plays `script`, one step for each tool result. A step is `(tool, input)`, or a function from the results to that."""
+    """Plays `script`, a step for each result so far: `(tool, input)`, or a function of the results."""
 
     def __init__(self):
         self.script = []

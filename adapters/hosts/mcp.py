@@ -1,0 +1,185 @@
+"""A Model Context Protocol server over lines of JSON-RPC. It offers tools and nothing else."""
+
+import json
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from dataclasses import dataclass
+from itertools import chain, count
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+
+from policy.text import portable
+from policy.units import MIB
+
+# Newest first. A client of the stateless revision falls back to these when `server/discover` is unknown.
+REVISIONS = ("2025-11-25", "2025-06-18", "2024-11-05")
+MAX_MESSAGE = 16 * MIB
+MAX_CALLS = 64
+PROGRESS_SECONDS = 2.0
+_PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD = -32700, -32600, -32601
+_INVALID_PARAMS, _INTERNAL, _BUSY = -32602, -32603, -32000
+
+_Id = StrictInt | Annotated[str, Field(max_length=256)]
+
+
+@dataclass(frozen=True)
+class Reply:
+    text: str
+    failed: bool = False
+
+
+class UnknownTool(Exception):
+    pass
+
+
+# Takes a tool's name, its arguments, and an event that is set when the answer is no longer wanted.
+Call = Callable[[str, dict[str, Any], threading.Event], Reply]
+
+
+class _Message(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    jsonrpc: Literal["2.0"]
+    id: _Id | None = None
+    method: str = Field(max_length=256)
+    params: dict[str, Any] | None = None
+
+
+class _Meta(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    token: _Id | None = Field(None, alias="progressToken")
+
+
+class _CallParams(BaseModel):
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+    name: str = Field(max_length=256)
+    arguments: dict[str, Any] | None = None
+    meta: _Meta | None = Field(None, alias="_meta")
+
+
+class Server:
+    def __init__(
+        self,
+        about: Mapping[str, Any],
+        tools: Sequence[Mapping[str, Any]],
+        call: Call,
+        write: Callable[[bytes], None],
+    ) -> None:
+        """`about` holds the `serverInfo` and `instructions` of the handshake."""
+        self._about, self._tools, self._call, self._write = about, tools, call, write
+        self._writing = threading.Lock()
+        self._calls: dict[int | str, threading.Event] = {}
+
+    def serve(self, chunks: Iterable[bytes]) -> None:
+        """Answer until the input ends, which cancels whatever is still running."""
+        # Each call has a thread that does the work, and one that reports on it.
+        with ThreadPoolExecutor(2 * MAX_CALLS) as self._threads:
+            try:
+                for line in _lines(chunks):
+                    self._receive(line)
+            finally:
+                for cancelled in list(self._calls.values()):
+                    cancelled.set()
+
+    def _receive(self, line: bytes | None) -> None:
+        if line is None:
+            self._fail(None, _INVALID_REQUEST, f"a message is at most {MAX_MESSAGE // MIB} MiB")
+            return
+        try:
+            message = _Message.model_validate_json(line)
+        except ValidationError as error:
+            code = _PARSE_ERROR if error.errors()[0]["type"] == "json_invalid" else _INVALID_REQUEST
+            self._fail(None, code, first_problem(error))
+            return
+        params = message.params or {}
+        match message.id, message.method:
+            case None, "notifications/cancelled":
+                wanted = params.get("requestId")
+                if isinstance(wanted, int | str) and (cancelled := self._calls.get(wanted)):
+                    cancelled.set()
+            case None, _:
+                pass
+            case request, "initialize":
+                offered = params.get("protocolVersion")
+                revision = offered if offered in REVISIONS else REVISIONS[0]
+                result = {"protocolVersion": revision, "capabilities": {"tools": {}}, **self._about}
+                self._send(id=request, result=result)
+            case request, "ping":
+                self._send(id=request, result={})
+            case request, "tools/list":
+                self._send(id=request, result={"tools": self._tools})
+            case int(request) | str(request), "tools/call":
+                self._start(request, params)
+            case request, method:
+                self._fail(request, _NO_SUCH_METHOD, f"there is no method {method}")
+
+    def _start(self, request: int | str, params: dict[str, Any]) -> None:
+        try:
+            call = _CallParams.model_validate(params)
+        except ValidationError as error:
+            self._fail(request, _INVALID_PARAMS, first_problem(error))
+            return
+        if request in self._calls:
+            self._fail(request, _INVALID_REQUEST, "a call with this id is still running")
+            return
+        if len(self._calls) >= MAX_CALLS:
+            self._fail(request, _BUSY, f"at most {MAX_CALLS} calls run at once")
+            return
+        cancelled = self._calls[request] = threading.Event()
+        work = self._threads.submit(self._call, call.name, call.arguments or {}, cancelled)
+        self._threads.submit(self._attend, request, call, work)
+
+    def _attend(self, request: int | str, call: _CallParams, work: Future[Reply]) -> None:
+        cancelled = self._calls[request]
+        try:
+            for beat in count(1):
+                if wait([work], PROGRESS_SECONDS).done:
+                    break
+                if call.meta and call.meta.token is not None and not cancelled.is_set():
+                    seconds = beat * PROGRESS_SECONDS
+                    progress = {"progress": seconds, "message": f"{call.name} has run for {seconds:g} s"}
+                    self._send(
+                        method="notifications/progress", params={"progressToken": call.meta.token, **progress}
+                    )
+        finally:
+            del self._calls[request]
+        if cancelled.is_set():
+            return
+        if error := work.exception():
+            self._fail(request, _INVALID_PARAMS if isinstance(error, UnknownTool) else _INTERNAL, str(error))
+            return
+        content = [{"type": "text", "text": portable(work.result().text)}]
+        self._send(id=request, result={"content": content, "isError": work.result().failed})
+
+    def _fail(self, request: int | str | None, code: int, message: str) -> None:
+        self._send(id=request, error={"code": code, "message": message})
+
+    def _send(self, **message: object) -> None:
+        line = json.dumps({"jsonrpc": "2.0", **message}, sort_keys=True, separators=(",", ":"))
+        with self._writing:
+            self._write(line.encode() + b"\n")
+
+
+def first_problem(error: ValidationError) -> str:
+    first = error.errors()[0]
+    return ": ".join([*(str(part)[:64] for part in first["loc"]), first["msg"]])
+
+
+def _lines(chunks: Iterable[bytes]) -> Iterator[bytes | None]:
+    """Each line that is not blank, or None for one that is too long to hold."""
+    line = bytearray()
+    for chunk in chain(chunks, [b"\n"]):
+        *ended, rest = chunk.split(b"\n")
+        for piece in ended:
+            line += piece
+            if len(line) > MAX_MESSAGE:
+                yield None
+            elif line.strip():
+                yield bytes(line)
+            line.clear()
+        if len(line) <= MAX_MESSAGE:
+            line += rest
