@@ -128,7 +128,7 @@ def check_end(end: Checkpoint, signed: Checkpoint) -> None:
 def check_extends(earlier: Checkpoint, found: Entry | None) -> None:
     """`found` is whatever now stands in the place where the chain once ended."""
     if found is None:
-        raise broken(f"it once had {earlier.seq} entries, and has been cut short or rolled back")
+        raise broken(f"it once had {earlier.seq} entries, and has been deleted, cut short or rolled back")
     if found.hash != earlier.hash:
         raise broken(f"entry {earlier.seq} is not the one that was there before")
 

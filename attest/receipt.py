@@ -9,7 +9,8 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from attest.chain import Checkpoint, Entry
 from attest.envelope import IN_TOTO, Envelope, key_id, malformed, seal
-from policy.denials import Denial, group_denials
+from attest.statement import STATEMENT
+from policy.denials import group_denials
 from policy.digest import canonical
 from policy.errors import Breach, Code
 from policy.events import Kind
@@ -18,7 +19,6 @@ from policy.text import command_line, visible
 from policy.units import MIB
 
 RECEIPT_TYPE = "urn:govern:receipt:v1"
-STATEMENT_TYPE = "https://in-toto.io/Statement/v1"
 MAX_RECEIPT_BYTES = 64 * MIB
 
 
@@ -53,6 +53,14 @@ class Launch(_Model):
     stdout: Output | None = None
     stderr: Output | None = None
 
+    @property
+    def failed(self) -> bool:
+        return self.status not in ("running", "unknown") and (self.status, self.exit_code) != ("exited", 0)
+
+    @property
+    def outputs(self) -> dict[str, Output]:
+        return {name: each for name, each in (("stdout", self.stdout), ("stderr", self.stderr)) if each}
+
 
 class Receipt(_Model):
     run: str
@@ -71,7 +79,7 @@ class Receipt(_Model):
     launches: tuple[Launch, ...] = ()
     exceptions: tuple[dict[str, Any], ...] = ()
     lockdowns: tuple[dict[str, Any], ...] = ()
-    denials: tuple[Denial, ...] = ()
+    denials: tuple[dict[str, Any], ...] = ()
     # Where the ledger ended when this was issued, for `govern log verify --checkpoint`.
     checkpoint: str
 
@@ -82,7 +90,7 @@ class Receipt(_Model):
             f"started {self.started}; {ending(self.status, self.exit_code)}",
             f"launches: {len(self.launches)}; exceptions asked for: "
             f"{len({str(step.get('id')) for step in self.exceptions})}; "
-            f"denials: {sum(denial.count for denial in self.denials)}",
+            f"denials: {sum(denial.get('count', 1) for denial in self.denials)}",
         ]
         return [visible(line) for line in lines]
 
@@ -165,11 +173,9 @@ def sign_receipt(receipt: Receipt, key: Ed25519PrivateKey) -> Envelope:
     # in-toto matches artifacts by subject, so each output is one. The ledger's end is always there.
     subjects = {"ledger": receipt.checkpoint}
     for launch in receipt.launches:
-        for stream, output in (("stdout", launch.stdout), ("stderr", launch.stderr)):
-            if output:
-                subjects[f"{launch.sandbox}/{stream}"] = output.id
+        subjects |= {f"{launch.sandbox}/{stream}": output.id for stream, output in launch.outputs.items()}
     statement = {
-        "_type": STATEMENT_TYPE,
+        "_type": STATEMENT,
         "subject": [
             {"name": name, "digest": {"sha256": digest.rpartition(":")[2]}}
             for name, digest in subjects.items()

@@ -14,15 +14,15 @@ def denial_summary(ledger: Ledger, run: str) -> list[str]:
     denials = group_denials((entry.data, entry.count) for entry in ledger.entries(run=run, kind=Kind.DENIAL))
     if not denials:
         return []
-    total = sum(denial.count for denial in denials)
+    total = sum(denial["count"] for denial in denials)
     lines = [f"govern: {total} {'request was' if total == 1 else 'requests were'} denied in this session"]
     for denial in denials[:MAX_DENIALS]:
-        times = f" ({denial.count} times)" if denial.count > 1 else ""
-        lines.append(f"  {_line(f'{denial.code}: {denial.message}')}{times}")
-        if denial.hint:
-            lines.append(f"    hint: {_line(denial.hint)}")
+        times = f" ({denial['count']} times)" if denial["count"] > 1 else ""
+        lines.append(f"  {denial['code']}: {_line(denial['message'])}{times}")
+        if denial["hint"]:
+            lines.append(f"    hint: {_line(denial['hint'])}")
     if rest := denials[MAX_DENIALS:]:
-        more = sum(denial.count for denial in rest)
+        more = sum(denial["count"] for denial in rest)
         lines.append(f"  and {more} more: see `govern log show --run {run} --kind denial`")
     return lines
 

@@ -1,7 +1,7 @@
 """The record of everything that was done: append-only, hash-chained and signed."""
 
 import contextlib
-import os
+import errno
 import sqlite3
 import threading
 import time
@@ -14,7 +14,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from adapters.storage import ledger_files as files
 from adapters.storage import ledger_queries as queries
 from adapters.storage.files import private_directory, sync_directory
-from adapters.storage.ledger_reader import Snapshot, is_absent, verified_snapshot
+from adapters.storage.ledger_reader import Snapshot, verified_snapshot
 from adapters.storage.places import Places
 from attest import chain
 from attest.chain import START, Checkpoint, Entry
@@ -95,7 +95,7 @@ class Ledger:
 
     def check(self) -> Checkpoint:
         """Check the end of the chain, in constant time."""
-        with self._turn() as (connection, witness), transaction(connection, "DEFERRED"):
+        with self._turn() as (connection, witness), _transaction(connection, "DEFERRED"):
             return self._end(connection, witness)
 
     def verify(self) -> Checkpoint:
@@ -132,8 +132,8 @@ class Ledger:
 
     def _commit(self, drafts: Sequence[Entry]) -> None:
         with self._turn() as (connection, witness):
-            with transaction(connection):
-                written = extend(connection, self._end(connection, witness), drafts, self._key)
+            with _transaction(connection):
+                written = _extend(connection, self._end(connection, witness), drafts, self._key)
             self._known = written
             # The entries are safe, and a witness may lag.
             with contextlib.suppress(OSError):
@@ -148,7 +148,7 @@ class Ledger:
             chain.check_entry(last)
         chain.check_end(last.checkpoint if last else START, signed)
         if witness.document != document:
-            queries.require_extends(connection, witness.checkpoint(self._public))
+            Snapshot(connection).require_extends(witness.checkpoint(self._public))
         self._known = (document, signed)
         return signed
 
@@ -158,11 +158,13 @@ class Ledger:
             private_directory(self._places.state)
             with files.take_turn(self._places, writing=True) as witness:
                 # After a recovery, or a deletion, our connection is to a file that is no longer the ledger.
-                if not self._connection or is_absent(self._path) or self._path.stat().st_ino != self._inode:
+                absent = files.is_absent(self._path)
+                if absent or not self._connection or self._path.stat().st_ino != self._inode:
                     self._disconnect()
-                    if is_absent(self._path):
+                    if absent:
                         Snapshot(None).require_extends(witness.checkpoint(self._public))
-                    self._connection = open_for_writing(self._path, self._key)
+                        create(self._path, self._key)
+                    self._connection = _open(self._path)
                     self._inode = self._path.stat().st_ino
                 yield self._connection, witness
 
@@ -173,23 +175,32 @@ class Ledger:
             self._connection = None
 
 
-def open_for_writing(path: Path, key: Ed25519PrivateKey) -> sqlite3.Connection:
-    """Open the database, making or migrating it if need be. The caller holds the turn."""
-    private_directory(path.parent)
-    with contextlib.suppress(FileExistsError):
-        # For its mode. Never open an existing one: closing it would drop SQLite's locks.
-        os.close(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600))
-        sync_directory(path.parent.parent)
+def create(path: Path, key: Ed25519PrivateKey, drafts: Sequence[Entry] = ()) -> bytes:
+    """Make a database and return its signed checkpoint. It gets its name only once it is whole."""
+    scratch = private_directory(path.parent) / "unfinished.db"
+    scratch.unlink(missing_ok=True)
+    scratch.touch(0o600)
+    with contextlib.closing(files.connect(scratch, "mode=rw")) as connection:
+        connection.execute("PRAGMA journal_mode = MEMORY")
+        with _transaction(connection):
+            files.migrate(connection, 0)
+            document, _ = _extend(connection, START, drafts, key)
+        # Fetching steps the statement to its end, where a failure to write would show.
+        if connection.execute("PRAGMA journal_mode = WAL").fetchall() != [("wal",)]:
+            raise OSError(errno.EOPNOTSUPP, "SQLite cannot keep a write-ahead log here", str(path.parent))
+    scratch.rename(path)
+    sync_directory(path.parent)
+    sync_directory(path.parent.parent)
+    return document
+
+
+def _open(path: Path) -> sqlite3.Connection:
     connection = files.connect(path, "mode=rw")
     try:
-        version = files.schema_version(connection)
         connection.execute("PRAGMA synchronous = FULL")
-        if version < len(files.MIGRATIONS):
-            connection.execute("PRAGMA journal_mode = WAL")
-            with transaction(connection):
-                files.migrate(connection)
-                if not version:
-                    extend(connection, START, (), key)
+        if (version := files.schema_version(connection)) < len(files.MIGRATIONS):
+            with _transaction(connection):
+                files.migrate(connection, version)
     except BaseException:
         connection.close()
         raise
@@ -197,13 +208,13 @@ def open_for_writing(path: Path, key: Ed25519PrivateKey) -> sqlite3.Connection:
 
 
 @contextlib.contextmanager
-def transaction(connection: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iterator[None]:
+def _transaction(connection: sqlite3.Connection, mode: str = "IMMEDIATE") -> Iterator[None]:
     with connection:
         connection.execute(f"BEGIN {mode}")
         yield
 
 
-def extend(
+def _extend(
     connection: sqlite3.Connection, end: Checkpoint, drafts: Sequence[Entry], key: Ed25519PrivateKey
 ) -> tuple[bytes, Checkpoint]:
     """Add entries and sign the new end, in one transaction so that no crash can part them."""

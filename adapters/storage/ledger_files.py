@@ -46,6 +46,18 @@ def witness_path(places: Places) -> Path:
     return places.state / "ledger.witness"
 
 
+def is_absent(path: Path) -> bool:
+    """Whether there is no database, and no remains of one, which SQLite would overwrite."""
+    try:
+        if path.stat().st_size:
+            return False
+    except FileNotFoundError:
+        # The second look is for a reader, which may have raced with the first writer.
+        if not Path(f"{path}-wal").exists() or path.exists():
+            return True
+    raise broken("its database was deleted or emptied")
+
+
 def connect(path: Path, options: str) -> sqlite3.Connection:
     connection = sqlite3.connect(
         f"{path.absolute().as_uri()}?{options}",
@@ -60,6 +72,8 @@ def connect(path: Path, options: str) -> sqlite3.Connection:
 
 def schema_version(connection: sqlite3.Connection) -> int:
     version: int = connection.execute("PRAGMA user_version").fetchone()[0]
+    if version < 1:
+        raise broken("its schema version was erased")
     if version > len(MIGRATIONS):
         raise Refusal(
             Code.STATE_TOO_NEW,
@@ -69,9 +83,9 @@ def schema_version(connection: sqlite3.Connection) -> int:
     return version
 
 
-def migrate(connection: sqlite3.Connection) -> None:
+def migrate(connection: sqlite3.Connection, version: int) -> None:
     """Bring the schema up to date, within the caller's transaction."""
-    for step in MIGRATIONS[schema_version(connection) :]:
+    for step in MIGRATIONS[version:]:
         for statement in step:
             connection.execute(statement)
     connection.execute(f"PRAGMA user_version = {len(MIGRATIONS)}")
@@ -82,6 +96,8 @@ def explained(path: Path) -> Iterator[None]:
     """Tell damage, which locks down, from a disk that is full, busy or read-only, which must not."""
     try:
         yield
+    except BrokenPipeError:
+        raise  # The reader of a listing left; the ledger is well.
     except OSError as error:
         raise storage_refusal(error) from error
     except sqlite3.ProgrammingError:
@@ -143,6 +159,12 @@ class Witness:
     def write(self, document: bytes) -> None:
         assert self._fd is not None
         os.pwrite(self._fd, document.ljust(WITNESS_BYTES), 0)
+
+    def replace(self, document: bytes) -> None:
+        """Turn to another chain. Unlike an older checkpoint of the same one, the old text must not return."""
+        assert self._fd is not None
+        self.write(document)
+        os.fsync(self._fd)
 
 
 @contextlib.contextmanager

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from typing import Any, TypedDict, Unpack
 
-from attest.chain import Checkpoint, Entry, broken, check_extends
+from attest.chain import Entry, broken
 from policy.text import portable
 
 COLUMNS = "seq, time, kind, workspace, run, count, data, previous, hash"
@@ -59,6 +59,12 @@ def select(connection: sqlite3.Connection, **filters: Unpack[Filters]) -> Iterat
     return map(_entry, connection.execute(query, values))
 
 
+def runs(connection: sqlite3.Connection, prefix: str, limit: int) -> list[str]:
+    """The ids of runs that begin with `prefix`."""
+    query = "SELECT DISTINCT run FROM entries WHERE run >= ?1 AND run < ?1 || char(0x10FFFF) LIMIT ?2"
+    return [run for (run,) in connection.execute(query, (portable(prefix), limit))]
+
+
 def last_entry(connection: sqlite3.Connection) -> Entry | None:
     row = connection.execute(f"SELECT {COLUMNS} FROM entries ORDER BY seq DESC LIMIT 1").fetchone()
     return _entry(row) if row else None
@@ -69,10 +75,9 @@ def signed_checkpoint(connection: sqlite3.Connection) -> bytes:
     return (row and row[0]) or b""
 
 
-def require_extends(connection: sqlite3.Connection, earlier: Checkpoint | None) -> None:
-    if earlier and earlier.seq:
-        row = connection.execute(f"SELECT {COLUMNS} FROM entries WHERE seq = ?", (earlier.seq,)).fetchone()
-        check_extends(earlier, _entry(row) if row else None)
+def entry_at(connection: sqlite3.Connection, seq: int) -> Entry | None:
+    row = connection.execute(f"SELECT {COLUMNS} FROM entries WHERE seq = ?", (seq,)).fetchone()
+    return _entry(row) if row else None
 
 
 def _entry(row: tuple[Any, ...]) -> Entry:

@@ -11,9 +11,16 @@ from typing import Unpack
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
 
 from adapters.storage import ledger_queries as queries
-from adapters.storage.ledger_files import connect, database_path, explained, schema_version, take_turn
+from adapters.storage.ledger_files import (
+    connect,
+    database_path,
+    explained,
+    is_absent,
+    schema_version,
+    take_turn,
+)
 from adapters.storage.places import Places
-from attest.chain import START, Checkpoint, Entry, broken, read_checkpoint, verify_chain
+from attest.chain import START, Checkpoint, Entry, broken, check_extends, read_checkpoint, verify_chain
 
 
 @dataclass(frozen=True)
@@ -25,11 +32,15 @@ class Snapshot:
     def entries(self, **filters: Unpack[queries.Filters]) -> Iterator[Entry]:
         return queries.select(self.connection, **filters) if self.connection else iter(())
 
+    def runs(self, prefix: str, limit: int) -> list[str]:
+        return queries.runs(self.connection, prefix, limit) if self.connection else []
+
+    def entry(self, seq: int) -> Entry | None:
+        return queries.entry_at(self.connection, seq) if self.connection else None
+
     def require_extends(self, earlier: Checkpoint | None) -> None:
-        if self.connection:
-            queries.require_extends(self.connection, earlier)
-        elif earlier and earlier.seq:
-            raise broken(f"it once had {earlier.seq} entries, and has been deleted or emptied")
+        if earlier and earlier.seq:
+            check_extends(earlier, self.entry(earlier.seq))
 
 
 @contextlib.contextmanager
@@ -43,8 +54,8 @@ def snapshot(path: Path) -> Iterator[Snapshot]:
         frozen = not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
         with contextlib.closing(connect(path, "immutable=1" if frozen else "mode=ro")) as connection:
             connection.execute("BEGIN")
-            begun = schema_version(connection) or connection.execute("SELECT 1 FROM sqlite_master").fetchone()
-            yield Snapshot(connection if begun else None)
+            schema_version(connection)
+            yield Snapshot(connection)
 
 
 @contextlib.contextmanager
@@ -56,19 +67,9 @@ def verified_snapshot(places: Places, key: Ed25519PublicKey) -> Iterator[tuple[S
             view = stack.enter_context(snapshot(path))
         end = START
         if connection := view.connection:
-            if not schema_version(connection):
-                raise broken("its schema version was erased")
             end = verify_chain(view.entries(), read_checkpoint(queries.signed_checkpoint(connection), key))
             # A damaged index would hide sound entries from a filter.
             if (fault := connection.execute("PRAGMA integrity_check(1)").fetchone()[0]) != "ok":
                 raise broken(" ".join(fault.split()))
         view.require_extends(witness.checkpoint(key))
         yield view, end
-
-
-def is_absent(path: Path) -> bool:
-    """SQLite would take an empty file for a new database, and delete the log beside it."""
-    try:
-        return path.stat().st_size == 0
-    except FileNotFoundError:
-        return True
