@@ -99,7 +99,7 @@ def _mount_findings(plan: Plan, sandbox: Evidence, inspection: Inspection, host:
     }
     host_devices = {entry.device for entry in host.mounts}
     host_mounts = {(entry.device, entry.root, entry.target) for entry in host.mounts}
-    shown = _reachable(sandbox.mounts)
+    shown = reachable(sandbox.mounts)
     for target, count in Counter(entry.target for entry in shown).items():
         if count > 1:
             yield f"{target} is mounted {count} times"
@@ -131,7 +131,7 @@ def _mount_findings(plan: Plan, sandbox: Evidence, inspection: Inspection, host:
             yield f"{entry.target} is writable"
 
 
-def _reachable(mounts: tuple[MountEntry, ...]) -> list[MountEntry]:
+def reachable(mounts: tuple[MountEntry, ...]) -> list[MountEntry]:
     """Leave out the mounts that a later one covers: no path leads to them."""
     by_id = {entry.id: entry for entry in mounts}
     attached = {(entry.parent, entry.target) for entry in mounts if entry.parent != entry.id}

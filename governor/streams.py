@@ -1,11 +1,11 @@
 """Where an answer goes: the process's own stdout and stderr, or a thin client's."""
 
 import json
-import os
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
+from adapters.linux.stdio import write_all
 from policy.errors import Refusal
 from policy.text import visible
 
@@ -29,12 +29,6 @@ class Streams:
         if as_json:
             self.json({"error": refusal.as_json()})
         self.warn(f"error[{refusal.code}]: {visible(refusal.message)}\nhint: {visible(refusal.hint)}")
-
-
-def write_all(fd: int, data: bytes) -> None:
-    view = memoryview(data)
-    while view:
-        view = view[os.write(fd, view) :]
 
 
 def _lines(text: str) -> bytes:

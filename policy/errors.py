@@ -53,6 +53,7 @@ class Code(StrEnum):
     RATE_LIMITED = auto()
     BROKER_UNAVAILABLE = auto()
     RUN_UNKNOWN = auto()
+    RUN_STOPPED = auto()
 
     ATTESTATION_MISSING = auto()
     ATTESTATION_MALFORMED = auto()
@@ -105,6 +106,7 @@ class Code(StrEnum):
     PORT_UNAVAILABLE = auto()
 
     TOOL_DENIED = auto()
+    AGENT_DRIFT = auto()
     HOST_UNSUPPORTED = auto()
     GIT_FAILED = auto()
     WORKTREE_REFUSED = auto()

@@ -13,6 +13,7 @@ class Kind(StrEnum):
     RUN_ENDED = "run-ended"  # status, exit_code
     PLAN = "plan"  # digest, plan; once for each distinct plan of a run
     VERDICT = "verdict"  # sandbox, plan, ok; then attester and attestation, or code and message
+    RENEWAL = "renewal"  # sandbox, attester
     LAUNCH = "launch"  # sandbox, purpose, name, argv, cwd; the intent, recorded before "go"
     OUTCOME = "outcome"  # sandbox, status, exit_code; stdout and stderr if they were captured
     DENIAL = "denial"  # code, message, hint
@@ -22,6 +23,9 @@ class Kind(StrEnum):
     CONNECTION = "connection"  # host, port, sent, received
     TOOL_CALL = "tool-call"  # host, tool, decision
     SYNC = "sync"  # refs
+    RECOVERY = (
+        "recovery"  # evidence, files, reason, last_checkpoint; starts a ledger that replaces a damaged one
+    )
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from functools import cache
 
 import landlockpy
 from landlockpy import AccessFS, AccessNet, Ruleset
+from landlockpy.flags import LATEST_ABI
 
 from policy.plan import Plan, Right
 
@@ -41,7 +42,7 @@ _ACCESS: dict[Right, AccessFS] = {
 def abi() -> int:
     """The ABI in use; 0 if the kernel or an outer filter withholds Landlock."""
     try:
-        return min(landlockpy.abi_version(), landlockpy.LATEST_ABI)
+        return min(landlockpy.abi_version(), LATEST_ABI)
     except OSError:
         return 0
 

@@ -4,6 +4,11 @@ import contextlib
 import os
 import select
 import signal
+import socket
+import struct
+
+# struct ucred: pid, uid and gid.
+CREDENTIALS = struct.Struct("iII")
 
 
 class Process:
@@ -26,3 +31,7 @@ def readable(fd: int, wait: float | None) -> bool:
     poller = select.poll()
     poller.register(fd, select.POLLIN)
     return bool(poller.poll(None if wait is None else wait * 1000))
+
+
+def peer_credentials(connection: socket.socket) -> tuple[int, ...]:
+    return CREDENTIALS.unpack(connection.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, CREDENTIALS.size))

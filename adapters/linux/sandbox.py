@@ -2,12 +2,11 @@
 
 import contextlib
 import marshal
-import math
 import os
+import resource
 import select
 import signal
 import socket
-import struct
 import subprocess
 import termios
 import threading
@@ -20,7 +19,7 @@ from adapters.linux import bubblewrap, landlock
 from adapters.linux.evidence import descriptors, gather, identity, read_status
 from adapters.linux.freezer import Freeze
 from adapters.linux.paths import open_exactly
-from adapters.linux.process import Process, readable
+from adapters.linux.process import CREDENTIALS, Process, readable
 from adapters.linux.seccomp import sandbox_filter
 from adapters.linux.syscalls import CLONE_NEWNS, CLONE_NEWUSER, memory_file, remount_read_only, setns
 from adapters.linux.system import INTERPRETER, STAGE_SOURCE
@@ -32,7 +31,6 @@ from policy.plan import BROKER, CONTROL, DEVICES, STAGE, Plan
 
 SETUP_SECONDS = 60
 MAX_DESCRIPTORS = 253
-_CREDENTIALS = struct.Struct("iII")
 # The parent-death signal follows the thread that forked, so all forks come from one that lasts.
 _FORKER = ThreadPoolExecutor(1, "forker")
 
@@ -69,7 +67,7 @@ class Sandbox:
         self._sources: dict[str, Identity] = {}
         self._freeze: Freeze | None = None
         self._lock = threading.RLock()
-        self._closed = False
+        self._ending = self._closed = False
         with contextlib.ExitStack() as resources:
             self._resources = resources
             self._spawn(bwrap)
@@ -138,7 +136,6 @@ class Sandbox:
             "broker": plan.broker and address,
             "terminal": terminal and termios.TIOCSCTTY,
             "canary": f"{CONTROL}/canary",
-            "rlimits": _rlimits(plan),
         }
         if plan.level.isolated:
             with landlock.ruleset(plan, self.root) as rules:
@@ -154,12 +151,21 @@ class Sandbox:
         self.terminal = list(fds)
         probes, pid, _ = self._expect("ready")
         self.program = self._hold(pid)
+        self._mounts = os.open(f"/proc/{pid}/mountinfo", os.O_RDONLY)
+        self._resources.callback(os.close, self._mounts)
         self._probes = {name: int(result) for name, result in (probe.split("=") for probe in probes)}
 
     def _hold(self, pid: int) -> Process:
         process = Process(pid)
         self._resources.callback(process.close)
         return process
+
+    def limit(self, name: str, value: int) -> None:
+        """Lower a resource limit of the program-to-be."""
+        kind = getattr(resource, name)
+        ceiling = resource.prlimit(self.program.pid, kind)[1]
+        value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
+        resource.prlimit(self.program.pid, kind, (value, value))
 
     def evidence(self) -> Evidence | None:
         """None once the sandbox is ending."""
@@ -201,17 +207,16 @@ class Sandbox:
         deadline = None if timeout is None else time.monotonic() + timeout
         poller = select.poll()
         poller.register(self._control, select.POLLIN)
-        with contextlib.suppress(OSError):
-            mounts = self._resources.enter_context(open(f"/proc/{self.keeper.pid}/mountinfo", "rb"))
-            poller.register(mounts, select.POLLPRI)
+        poller.register(self._mounts, select.POLLPRI)
         while True:
             # poll takes no more than about 24 days.
             left = None if deadline is None else min(max(0, deadline - time.monotonic()), 86400) * 1000
             ready = [fd for fd, _ in poller.poll(left)]
             if not ready and left == 0:
                 raise TimeoutError
-            if self._control.fileno() not in ready:
+            if self._mounts in ready:
                 on_mounts()
+            if self._control.fileno() not in ready:
                 continue
             match self._receive()[0]:
                 case ["ended", code]:
@@ -231,7 +236,7 @@ class Sandbox:
 
     def freeze(self) -> None:
         with self._lock:
-            if not self._closed and not self._freeze:
+            if not (self._ending or self._freeze or self.keeper.ended()):
                 self._freeze = Freeze((self._init or self.keeper).pid)
 
     def thaw(self) -> None:
@@ -245,18 +250,22 @@ class Sandbox:
         with self._lock:
             if self._closed:
                 return
+            self._ending = True
             if self._init:
                 self._init.signal(signal.SIGKILL)
             # Without a pid namespace, this is the keeper's order to end its descendants.
             self._control.shutdown(socket.SHUT_RDWR)
             self.thaw()
 
+    def await_end(self) -> None:
+        """The kernel ends PID 1 last, and so does the keeper where there is no pid namespace."""
+        (self._init or self.keeper).ended(wait=SETUP_SECONDS)
+
     def close(self) -> None:
-        """Returns once no process of the sandbox is left."""
         with self._lock:
             if not self._closed:
                 self.end()
-                (self._init or self.keeper).ended(wait=SETUP_SECONDS)
+                self.await_end()
                 self._closed = True
                 self._resources.close()
 
@@ -266,7 +275,7 @@ class Sandbox:
         self._child.wait()
 
     def _order(self, word: bytes, body: Mapping[str, object], fds: Sequence[int]) -> None:
-        file = memory_file(marshal.dumps(dict(body)))  # type: ignore[arg-type]
+        file = memory_file(marshal.dumps(dict(body)))
         try:
             socket.send_fds(self._control, [word], [file, *fds])
         except ConnectionError:
@@ -282,13 +291,13 @@ class Sandbox:
         raise self._failure()
 
     def _receive(self) -> tuple[list[str], int, list[int]]:
-        space = socket.CMSG_SPACE(_CREDENTIALS.size) + socket.CMSG_SPACE(4 * MAX_DESCRIPTORS)
+        space = socket.CMSG_SPACE(CREDENTIALS.size) + socket.CMSG_SPACE(4 * MAX_DESCRIPTORS)
         try:
             message, ancillary, _, _ = self._control.recvmsg(4096, space, socket.MSG_CMSG_CLOEXEC)
         except ConnectionError:
             message, ancillary = b"", []
         extras = {kind: data for _, kind, data in ancillary}
-        pid = _CREDENTIALS.unpack(extras[socket.SCM_CREDENTIALS])[0] if message else 0
+        pid = CREDENTIALS.unpack(extras[socket.SCM_CREDENTIALS])[0] if message else 0
         return (
             message.decode().split(","),
             pid,
@@ -312,12 +321,6 @@ def _open_source(path: str) -> int:
             hint="it changed while the sandbox was being made; try again",
             retryable=True,
         ) from None
-
-
-def _rlimits(plan: Plan) -> dict[str, int]:
-    # Outside a user namespace RLIMIT_NPROC would count all of the user's processes.
-    limits = {"RLIMIT_NPROC": plan.limits.processes} if plan.level.isolated else {}
-    return limits | ({"RLIMIT_CPU": math.ceil(plan.limits.cpu_time)} if plan.limits.cpu_time else {})
 
 
 def _seal_devices(keeper: Process) -> None:

@@ -22,7 +22,7 @@ _OWN_PREFIXES = {
 # Version managers: the variable that names the root, its usual places, and the parts that hold programs.
 _MANAGERS = {
     "PYENV_ROOT": (".pyenv", ("bin", "libexec", "plugins", "pyenv.d", "shims", "version", "versions")),
-    "RUSTUP_HOME": (".rustup", ("settings.toml", "toolchains")),
+    "RUSTUP_HOME": (".rustup", ("downloads", "settings.toml", "tmp", "toolchains", "update-hashes")),
     "MISE_DATA_DIR": (".local/share/mise", ("installs", "shims")),
     "ASDF_DATA_DIR": (".asdf", ("bin", "installs", "lib", "plugins", "shims")),
 }

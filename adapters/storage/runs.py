@@ -3,6 +3,7 @@
 import fcntl
 import json
 import os
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
@@ -41,6 +42,23 @@ def live_runs(places: Places) -> list[RunRecord]:
     return sorted((record for record in found if record), key=lambda record: record.started)
 
 
+def crashed_runs(places: Places) -> Iterator[RunRecord]:
+    """Each run whose supervisor died. It is ours alone until the next is asked for, and then forgotten."""
+    for path in (places.state / "runs").glob("*.json"):
+        try:
+            with path.open("rb") as file:
+                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+                if not path.exists():
+                    continue
+                # After a power cut the file may be empty; its name is still the run's id.
+                text = file.read()
+                yield RunRecord(**json.loads(text)) if text else RunRecord(path.stem, "", [], "", 0, 0)
+                path.with_suffix(".sock").unlink(missing_ok=True)
+                path.unlink()
+        except (BlockingIOError, FileNotFoundError):
+            continue
+
+
 def _read_if_held(path: Path) -> RunRecord | None:
     try:
         with path.open("rb") as file:
@@ -48,6 +66,6 @@ def _read_if_held(path: Path) -> RunRecord | None:
                 fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
             except BlockingIOError:
                 return RunRecord(**json.load(file))
-    except FileNotFoundError:
+    except (FileNotFoundError, json.JSONDecodeError):
         pass
     return None

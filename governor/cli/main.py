@@ -10,18 +10,16 @@ from typing import Annotated
 import typer
 
 from governor.cli import commands
+from governor.dispatch import command_names, exit_status, own_arguments
 from governor.failures import as_refusal
 from governor.streams import STDIO
-from policy.errors import REFUSED, Code, Refusal
-
-# These pass a program's own exit status on, so 2 would be ambiguous.
-_RUNNERS = ("run", "exec", "request")
+from policy.errors import Code, Refusal
 
 
 def main() -> None:
     _reserve_stdio()
     args = sys.argv[1:]
-    debug = "--debug" in _own(args)
+    debug = "--debug" in own_arguments(args)
     if debug:
         args.remove("--debug")
     name = args[0] if args else ""
@@ -36,10 +34,8 @@ def main() -> None:
             sys.excepthook(type(error), error, error.__traceback__)
         refusal = _usage(error, name) if isinstance(error, typer.TyperException) else as_refusal(error)
         with contextlib.suppress(OSError):
-            STDIO.fail(refusal, as_json="--json" in _own(args))
-        status = refusal.exit_code
-        if refusal.code is Code.USAGE:
-            status = REFUSED if name in _RUNNERS else 2
+            STDIO.fail(refusal, as_json="--json" in own_arguments(args))
+        status = exit_status(name, refusal)
     sys.exit(status)
 
 
@@ -51,8 +47,7 @@ def _application(name: str) -> typer.Typer:
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback()(_root)
-    files = sorted(os.listdir(commands.__path__[0]))
-    names = [file.removesuffix(".py") for file in files if file.endswith(".py") and file[0] != "_"]
+    names = command_names(commands)
     # Importing one command instead of all of them is much of a cold start.
     for module in [name] if name in names else names:
         app.add_typer(importlib.import_module(f"{commands.__name__}.{module}").app)
@@ -74,15 +69,6 @@ def _root(
     debug: Annotated[bool, typer.Option("--debug", help="Print a traceback with a failure.")] = False,
 ) -> None:
     pass
-
-
-def _own(args: list[str]) -> list[str]:
-    """The arguments that are ours rather than the program's."""
-    if "--" in args:
-        return args[: args.index("--")]
-    if "run" in args[:2]:
-        return args[: next((i for i, arg in enumerate(args) if arg != "run" and arg[:1] != "-"), len(args))]
-    return args
 
 
 def _usage(error: typer.TyperException, name: str) -> Refusal:

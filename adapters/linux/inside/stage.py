@@ -12,7 +12,6 @@ import ctypes
 import errno
 import marshal
 import os
-import resource
 import select
 import sys
 
@@ -121,10 +120,6 @@ def become_program(control: _socket.socket, order: "dict[str, Any]", rulesets: l
         terminal = os.open("/dev/tty", os.O_RDWR)
         os.tcsetpgrp(terminal, os.getpid())
         os.close(terminal)
-    for name, value in order["rlimits"].items():
-        limit = getattr(resource, name)
-        ceiling = resource.getrlimit(limit)[1]
-        resource.setrlimit(limit, (value if ceiling < 0 else min(value, ceiling),) * 2)
     probes = confine(order, rulesets[0]) if rulesets else {}
     # Python ignores some signals, and the program would inherit that.
     for number in (_signal.SIGINT, _signal.SIGPIPE, _signal.SIGXFSZ, _signal.SIGTTOU):

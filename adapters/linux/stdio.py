@@ -1,0 +1,109 @@
+"""Carry a program's standard streams, byte for byte, without handing it anything of the host's.
+
+With a descriptor of a file it could chmod or reopen the file, with a directory's it could walk out of
+its root, and a socket it could connect elsewhere. So it gets only anonymous pipes and its own terminal.
+"""
+
+import contextlib
+import fcntl
+import os
+import select
+import stat
+import sys
+import termios
+import threading
+from collections.abc import Sequence
+from typing import Self
+
+from adapters.linux.evidence import identity
+
+CHUNK = 1 << 16
+
+
+class Relay:
+    """`inner` is what the program gets for each of `outer`. Leave the context once it has ended."""
+
+    def __init__(self, outer: Sequence[int], terminal: int | None = None) -> None:
+        self.inner: list[int] = []
+        self._lent: list[int] = []
+        self._threads: list[threading.Thread] = []
+        self._ended = os.eventfd(0)
+        for number, fd in enumerate(outer):
+            if terminal is not None and os.isatty(fd):
+                self.inner.append(terminal)
+            elif os.readlink(f"/proc/self/fd/{fd}").startswith("pipe:"):
+                self.inner.append(fd)
+            elif number == 2 and identity(fd) == identity(outer[1]):
+                # One pipe for `>log 2>&1` keeps the order of the lines.
+                self.inner.append(self.inner[1])
+            else:
+                read, write = os.pipe()
+                self.inner.append(write if number else read)
+                self._lent.append(self.inner[-1])
+                work, ends = (self._drain, (read, fd)) if number else (self._feed, (fd, write))
+                self._threads.append(threading.Thread(target=work, args=ends, daemon=True))
+
+    def start(self) -> None:
+        """Call it once the program has its descriptors."""
+        while self._lent:
+            os.close(self._lent.pop())
+        for thread in self._threads:
+            if thread.ident is None:
+                thread.start()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.eventfd_write(self._ended, 1)
+        self.start()
+        for thread in self._threads:
+            thread.join()
+        os.close(self._ended)
+
+    def _feed(self, source: int, pipe: int) -> None:
+        os.set_blocking(pipe, False)
+        # Our own read end: through it we learn how much the program left unread.
+        unread = os.open(f"/proc/self/fd/{pipe}", os.O_RDONLY)
+        data = b""
+        with contextlib.suppress(OSError):
+            while self._ready(
+                *((pipe, select.POLLOUT) if data else (source, select.POLLIN)), to_the_end=False
+            ):
+                if data:
+                    data = data[os.write(pipe, data) :]
+                elif not (data := os.read(source, CHUNK)):
+                    break
+        os.close(pipe)
+        if stat.S_ISREG(os.fstat(source).st_mode):
+            # Whoever reads the file next carries on where the program stopped.
+            self._ready(self._ended, select.POLLIN, to_the_end=True)
+            left = int.from_bytes(fcntl.ioctl(unread, termios.FIONREAD, bytes(4)), sys.byteorder)
+            os.lseek(source, -left - len(data), os.SEEK_CUR)
+        os.close(unread)
+
+    def _drain(self, pipe: int, sink: int) -> None:
+        # If the sink fails the pipe closes, and the program meets the failure at its next write.
+        with contextlib.suppress(OSError):
+            while self._ready(pipe, select.POLLIN, to_the_end=True) and (data := os.read(pipe, CHUNK)):
+                write_all(sink, data)
+        os.close(pipe)
+
+    def _ready(self, fd: int, event: int, *, to_the_end: bool) -> bool:
+        poller = select.poll()
+        poller.register(self._ended, select.POLLIN)
+        poller.register(fd, event)
+        ready = dict(poller.poll())
+        return fd in ready and (to_the_end or self._ended not in ready)
+
+
+def write_all(fd: int, data: bytes) -> None:
+    view = memoryview(data)
+    while view:
+        try:
+            view = view[os.write(fd, view) :]
+        except BlockingIOError:
+            # Whoever shares the descriptor has made it non-blocking.
+            poller = select.poll()
+            poller.register(fd, select.POLLOUT)
+            poller.poll()

@@ -1,0 +1,67 @@
+"""Lift a lockdown, but only once a fresh verification has passed."""
+
+import contextlib
+from typing import Any
+
+from adapters.linux.sandbox import Sandbox
+from adapters.storage import latches
+from adapters.storage.keys import embedded_key
+from adapters.storage.ledger import Ledger
+from adapters.storage.places import Places
+from governor import lockdown, peers
+from governor.configuration import load_policy
+from governor.job import Job
+from governor.launch import establish
+from governor.proof import Proof
+from governor.survey import Survey
+from policy.errors import Breach, Code, Refusal
+from policy.levels import Level
+from policy.lockdown import Lockdown
+from policy.workspace import Workspace
+
+
+def clear(places: Places, workspace: Workspace) -> list[Lockdown]:
+    """Returns what was lifted. On any refusal, nothing was."""
+    found = latches.latched(places, workspace.root)
+    for each in found:
+        if each.workspace not in (None, str(workspace.root)):
+            raise each.refusal()
+    try:
+        with Ledger(places, embedded_key(places)) as ledger:
+            if any(each.workspace is None for each in found):
+                ledger.verify()
+            for each in found:
+                _verify_sandbox(places, workspace, each)
+        for record in peers.runs_in(places, workspace.root):
+            # A suspended run verifies its own sandboxes before it thaws them.
+            with contextlib.suppress(TimeoutError), peers.asking(places, record, "verify"):
+                pass
+    except Refusal as refusal:
+        refusal.message += "; the lockdown stays"
+        if isinstance(refusal, Breach) and refusal.code is not Code.LEDGER_BROKEN:
+            refusal.hint = "mend the cause, which `govern doctor` may show, and try again"
+        elif refusal.code is Code.SANDBOX_DRIFT:
+            refusal.hint = "end that run with `govern stop`, and try again"
+        raise
+    for each in found:
+        lockdown.record(places, each, "clear")
+        latches.unlatch(places, each)
+    peers.wake(places, None)
+    return found
+
+
+def _verify_sandbox(places: Places, workspace: Workspace, cause: Lockdown) -> None:
+    """Make and prove a sandbox like the one that failed. Nothing runs in it."""
+    flags: dict[str, Any] = {}
+    if cause.level and Level(cause.level).covers(load_policy(places, workspace).settings.level):
+        flags["level"] = cause.level
+    if cause.host_attestation and not load_policy(places, workspace).settings.attestation.host:
+        flags["attestation"] = {"host": {"file": cause.host_attestation}}
+    settings = load_policy(places, workspace, flags).settings
+    proof = Proof(places, workspace, settings)
+    proof.check_host()
+    prepared = Survey(places, workspace, settings).prepare(
+        Job("internal", "true", ["true"], workspace.root, settings)
+    )
+    with contextlib.closing(Sandbox(prepared.plan, prepared.bwrap)) as sandbox:
+        establish(sandbox, proof)

@@ -1,0 +1,70 @@
+"""`govern run`"""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from attest.statement import AttesterKind
+from governor.cli.options import WorkspaceDir, locate
+from governor.configuration import load_policy
+from governor.run import Run
+from governor.session import run_session
+from policy.levels import Level
+
+app = typer.Typer()
+
+
+@app.command(context_settings={"allow_interspersed_args": False})
+def run(
+    argv: Annotated[list[str], typer.Argument(metavar="-- ARGV", help="The program and its arguments.")],
+    level: Annotated[Level | None, typer.Option(help="How much is isolated.")] = None,
+    profile: Annotated[list[str] | None, typer.Option(metavar="P", help="Apply a profile.")] = None,
+    workspace: WorkspaceDir = None,
+    allow_host: Annotated[
+        list[str] | None, typer.Option(metavar="HOST", help="Allow HOST or HOST:PORT.")
+    ] = None,
+    publish: Annotated[
+        list[int] | None, typer.Option(metavar="PORT", help="Expose a port on the host's loopback.")
+    ] = None,
+    read: Annotated[
+        list[Path] | None, typer.Option(metavar="P", exists=True, help="Share a path to read.")
+    ] = None,
+    write: Annotated[
+        list[Path] | None, typer.Option(metavar="P", exists=True, help="Share a path to write.")
+    ] = None,
+    named_only: Annotated[bool, typer.Option("--named-only", help="No shell: only named commands.")] = False,
+    attester: Annotated[AttesterKind | None, typer.Option(help="Who must attest each sandbox.")] = None,
+    host_attestation: Annotated[
+        Path | None,
+        typer.Option(metavar="FILE", help="Require this attestation of the place where govern runs."),
+    ] = None,
+) -> None:
+    """Run a program in a sandbox, once that is attested and corroborated.
+
+    \b
+    Examples:
+      govern run -- claude
+      govern run --allow-host pypi.org --read ~/datasets -- bash
+    """
+    places, found = locate(workspace)
+    flags = _given(
+        level=level,
+        named_only=named_only,
+        files=_given(read=_absolute(read), write=_absolute(write)),
+        network=_given(allow=allow_host, publish=publish),
+        attestation=_given(
+            attester=attester, host=host_attestation and {"file": str(host_attestation.absolute())}
+        ),
+    )
+    with Run(places, found, argv, lambda: load_policy(places, found, flags, profile or ())) as current:
+        status = run_session(current, argv)
+    raise typer.Exit(status)
+
+
+def _given(**values: Any) -> dict[str, Any]:
+    return {name: value for name, value in values.items() if value}
+
+
+def _absolute(paths: list[Path] | None) -> list[str]:
+    return [str(path.absolute()) for path in paths or ()]

@@ -1,0 +1,20 @@
+"""`govern status`"""
+
+import typer
+
+from governor import lockdown, peers
+from governor.cli.options import Json, WorkspaceDir, locate
+from governor.configuration import load_policy
+from governor.status import print_status
+from governor.streams import STDIO
+
+app = typer.Typer()
+
+
+@app.command()
+def status(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
+    """Show the workspace's level, attester, limits, budgets and lockdown."""
+    places, found = locate(workspace)
+    runs = [record.id for record in peers.runs_in(places, found.root)]
+    settings, locked = load_policy(places, found).settings, lockdown.current(places, found.root)
+    print_status(STDIO, found.root, settings, locked, runs=runs, spent={}, as_json=as_json)

@@ -1,0 +1,171 @@
+"""Run jobs whose output the governor keeps: named commands, exceptions and its own calls."""
+
+import contextlib
+import os
+import subprocess
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from adapters.linux.stdio import Relay
+from adapters.linux.syscalls import memory_file
+from governor.job import Job
+from governor.streams import Streams
+from policy.budget import admit_command
+from policy.errors import Code, Refusal
+from policy.levels import Level
+from policy.plan import Additions
+from policy.results import Result
+from policy.settings import Env, Files, Network
+from policy.units import MIB
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+INTERNAL_SECONDS = 300
+MAX_INTERNAL_OUTPUT = 256 * MIB
+_SPENDING = threading.Lock()
+
+# Called several times a second with the bytes captured so far. Returning False cancels the job.
+Watch = Callable[[int], bool]
+
+
+def command(
+    run: "Run", name: str, params: Sequence[str], *, follow: Streams | None = None, watch: Watch | None = None
+) -> Result:
+    from governor.invocation import resolve_command
+
+    run.refresh_policy()
+    chosen = resolve_command(run.policy, run.workspace, name, params)
+    job = Job(
+        "command",
+        chosen.name,
+        chosen.argv,
+        Path(chosen.cwd),
+        chosen.settings,
+        # A wider command must not run what the session left in its home, nor leave anything there.
+        home=None if chosen.wider else run.home,
+        timeout=chosen.timeout,
+        executable_digest=chosen.executable_digest,
+    )
+    return execute(run, job, follow=follow, watch=watch)
+
+
+def execute(run: "Run", job: Job, *, follow: Streams | None = None, watch: Watch | None = None) -> Result:
+    from governor.capture import Capture
+
+    # The session holds the published ports.
+    network = job.settings.network.model_copy(update={"publish": ()})
+    settings = job.settings.model_copy(update={"network": network})
+    job = replace(job, settings=settings, additions=run.shared() | job.additions)
+    with _spending(run), run.launcher.launch(job) as launch:
+        output, secrets = job.settings.output, run.journal.secrets
+        if (budget := run.policy.settings.budgets.output) is not None:
+            output = output.model_copy(
+                update={"limit": min(output.limit, max(1, budget - run.spending.output))}
+            )
+        with Capture(run.places, run.workspace.root, run.id, job.name, output, secrets, follow) as capture:
+            stdio = [_ended_pipe(), *capture.pipes(on_limit=launch.live.end)]
+            try:
+                launch.go(stdio)
+            finally:
+                for fd in stdio:
+                    os.close(fd)
+            result = capture.finish(*launch.wait(watch and (lambda: watch(capture.size))))
+        charge_output(run, result)
+        launch.settle(**result.as_json())
+    return result
+
+
+def internal(
+    run: "Run",
+    argv: Sequence[str],
+    *,
+    additions: Additions = Additions(),  # noqa: B008 (it is frozen)
+    read: Sequence[str] = (),
+    cwd: Path | None = None,
+    stdin: bytes | int = b"",
+    stdout: int | None = None,
+    timeout: float = INTERNAL_SECONDS,
+) -> subprocess.CompletedProcess[bytes]:
+    """One of the governor's own calls: no network, no grants but `read`, a fresh home, and the workspace read-only."""
+    settings = run.policy.settings
+    bare = {
+        "level": Level.HERMETIC if settings.level.isolated else settings.level,
+        "files": Files(workspace="read").model_copy(
+            update={"read": tuple(read), "hide": settings.files.hide}
+        ),
+        "network": Network(),
+        "env": Env.model_validate({}),
+    }
+    job = Job(
+        "internal",
+        argv[0],
+        argv,
+        cwd or run.workspace.root,
+        settings.model_copy(update=bare),
+        additions,
+        None,
+        timeout,
+    )
+    with contextlib.ExitStack() as stack:
+        source = (
+            stack.enter_context(open(memory_file(stdin), "rb")).fileno()
+            if isinstance(stdin, bytes)
+            else stdin
+        )
+        out, err = (stack.enter_context(open(os.memfd_create("govern"), "w+b")) for _ in range(2))
+        with run.launcher.launch(job) as launch:
+            with Relay([source, out.fileno() if stdout is None else stdout, err.fileno()]) as relay:
+                launch.go(relay.inner)
+                relay.start()
+                status, code = launch.wait(lambda: out.tell() + err.tell() < MAX_INTERNAL_OUTPUT)
+            launch.settle(status, code)
+        out.seek(0)
+        err.seek(0)
+        return subprocess.CompletedProcess(argv, code, out.read(), err.read())
+
+
+def tracked(run: "Run", paths: tuple[Path, ...]) -> list[Path]:
+    """Those of `paths` that are, or hold, files that the host's repository tracks."""
+    root = run.workspace.root
+    inside = [str(path.relative_to(root)) for path in paths if path.is_relative_to(root)]
+    if not inside or not run.workspace.git_dir:
+        return []
+    options = ["--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "safe.directory=*"]
+    listed = run.internal(["git", *options, "ls-files", "-z", "--", *inside])
+    if listed.returncode:
+        raise Refusal(
+            Code.GIT_FAILED,
+            f"git cannot say which hidden files are tracked: {os.fsdecode(listed.stderr).strip()}",
+            hint="repair the repository, or take the paths out of `files.hide`",
+        )
+    files = [root / os.fsdecode(name) for name in listed.stdout.split(b"\0") if name]
+    return [path for path in paths if any(file.is_relative_to(path) for file in files)]
+
+
+def charge_output(run: "Run", result: Result) -> None:
+    with _SPENDING:
+        run.spending.output += result.stdout.bytes + result.stderr.bytes
+
+
+@contextlib.contextmanager
+def _spending(run: "Run") -> Iterator[None]:
+    with _SPENDING:
+        admit_command(run.policy.settings.budgets, run.spending)
+        run.spending.commands += 1
+        run.spending.concurrent += 1
+    try:
+        yield
+    finally:
+        with _SPENDING:
+            run.spending.concurrent -= 1
+
+
+def _ended_pipe() -> int:
+    """An empty stdin. The host's /dev/null would be a file of the host in the sandbox's hands."""
+    read, write = os.pipe()
+    os.close(write)
+    return read

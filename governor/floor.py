@@ -1,0 +1,72 @@
+"""The governor's own files, which no grant exposes wherever they lie."""
+
+import os
+import sys
+import sysconfig
+from collections.abc import Iterator
+from pathlib import Path
+
+from adapters.linux.paths import PlantedLink, Resolver
+from adapters.linux.system import INTERPRETER
+from adapters.storage.files import private_directory
+from adapters.storage.places import SYSTEM_CONFIG, Places
+from policy.errors import Code, Refusal
+from policy.planner import Guarded
+from policy.settings import Settings
+
+_CODE, _SETTINGS = "govern's own code", "govern's settings"
+_PACKAGES = ("adapters", "attest", "governor", "policy")
+
+
+def floor(places: Places, settings: Settings, resolver: Resolver, bwrap: str) -> tuple[Guarded, ...]:
+    """`resolver` knows what this sandbox can write."""
+    for entry in filter(None, os.environ.get("PYTHONPATH", "").split(":")):
+        if resolver.writable(os.path.realpath(entry)):
+            raise Refusal(
+                Code.GRANT_INVALID,
+                f"PYTHONPATH makes govern import from {entry}, which the sandbox could write",
+                hint="start it with `env -u PYTHONPATH govern …`, and give the sandbox its own with `env.set`",
+            )
+    private_directory(places.state)
+    if resolver.writable(os.path.realpath(places.config)):
+        # Only what exists can be made read-only.
+        private_directory(places.config)
+    guarded = []
+    for path, secret, reason in _paths(places, settings, bwrap):
+        try:
+            found = resolver.resolve(str(path))
+        except PlantedLink as link:
+            raise Refusal(
+                Code.GRANT_INVALID,
+                f"the sandbox could replace the symlink {link.filename}, which leads to {reason}",
+                hint="move it out of what the sandbox can write, or grant a narrower path",
+            ) from None
+        except OSError:
+            continue
+        guarded.append(Guarded(found, os.path.isdir(found), secret, reason))
+    return tuple(guarded)
+
+
+def _paths(places: Places, settings: Settings, bwrap: str) -> Iterator[tuple[Path | str, bool, str]]:
+    yield places.state, True, "govern's keys and state"
+    for secret in settings.secrets.values():
+        if secret.file:
+            yield os.path.expanduser(secret.file), True, "a secret's file"
+    if credentials := os.environ.get("CREDENTIALS_DIRECTORY"):
+        yield credentials, True, "systemd's credentials"
+    for directory in (places.config, SYSTEM_CONFIG):
+        yield directory, False, _SETTINGS
+        # Settings are often links into a repository of dotfiles, which may be the workspace.
+        yield from ((path, False, _SETTINGS) for path in directory.rglob("*") if path.is_symlink())
+    packages = Path(__file__).parents[1]
+    code = [
+        INTERPRETER,
+        bwrap,
+        *map(sysconfig.get_path, ("stdlib", "purelib")),
+        *(packages / p for p in _PACKAGES),
+    ]
+    if sys.prefix != sys.base_prefix:
+        code.append(sys.prefix)
+    if os.path.basename(sys.argv[0]) == "govern":
+        code.append(os.path.realpath(sys.argv[0]))
+    yield from ((str(path), False, _CODE) for path in code)

@@ -1,0 +1,206 @@
+"""The one launch path: plan, make the sandbox, attest, verify, corroborate, record, "go"."""
+
+import contextlib
+import errno
+import itertools
+import os
+import shlex
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from adapters.linux.evidence import gather
+from adapters.linux.sandbox import NotStarted, Sandbox
+from adapters.storage.exposure import mark_writable
+from attest.corroboration import Corroborated, corroborate
+from attest.verifier import Verified
+from governor import limits
+from governor.egress import Egress
+from governor.job import Job
+from governor.proof import Proof
+from governor.survey import Prepared
+from governor.warden import Live
+from policy.errors import REFUSED, Breach, Code, Refusal
+from policy.events import Kind
+from policy.plan import BROKER, Additions
+from policy.results import LIMIT_EXIT, Status
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+WATCH_SECONDS = 0.2
+
+
+def establish(sandbox: Sandbox, proof: Proof) -> tuple[Verified, Corroborated]:
+    """Prove a waiting sandbox, or raise a Breach."""
+    evidence = sandbox.evidence()
+    if evidence is None:
+        raise Refusal(
+            Code.SANDBOX_FAILED, "the sandbox ended before it was verified", hint="try again", retryable=True
+        )
+    corroborated = corroborate(sandbox.plan, evidence, sandbox.inspect(), gather(os.getpid()))
+    return proof.prove(sandbox.plan, sandbox.keeper, evidence), corroborated
+
+
+@dataclass
+class Launch:
+    """A sandbox that has been proven and whose intent is on the record."""
+
+    run: "Run"
+    live: Live
+    prepared: Prepared
+    settled: bool = False
+
+    def go(self, stdio: Sequence[int]) -> None:
+        live = self.live
+        live.egress.start(live.sandbox.listeners, live.sandbox.keeper.pidfd)
+        with self.run.warden.admitting(live):
+            live.sandbox.go(live.verified, live.baseline, self.prepared.program, stdio)
+
+    def wait(
+        self, watch: Callable[[], bool] | None = None, on_stop: Callable[[], None] = lambda: None
+    ) -> tuple[Status, int]:
+        """How the program ended; by then nothing of it is left. If `watch` returns False it is ended."""
+        live, timeout = self.live, self.live.job.timeout
+        deadline = time.monotonic() + (float("inf") if timeout is None else timeout)
+        try:
+            while (left := deadline - time.monotonic()) > 0:
+                with contextlib.suppress(TimeoutError):
+                    code = live.sandbox.wait(
+                        min(left, WATCH_SECONDS) if watch else left, on_stop, self.run.watchdog.wake
+                    )
+                    if live.ended_by:
+                        raise live.ended_by
+                    return ("exited", code) if code >= 0 else ("signalled", 128 - code)
+                if watch and not watch():
+                    live.end()
+            return "timed-out", LIMIT_EXIT
+        except NotStarted as failure:
+            raise _not_started(
+                live.job, failure, self.run.survey.toolchains.which(live.job.argv[0])
+            ) from None
+        finally:
+            live.sandbox.end()
+            live.sandbox.await_end()
+
+    def settle(self, status: str, exit_code: int, **more: Any) -> None:
+        self.settled = True
+        self.run.record(Kind.OUTCOME, sandbox=self.live.id, status=status, exit_code=exit_code, **more)
+
+
+class Launcher:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._numbers = itertools.count(1)
+        self._recorded: set[str] = set()
+
+    @contextlib.contextmanager
+    def launch(
+        self, job: Job, *, terminal: bool = False, adapt: Callable[[Job], Job] = lambda job: job
+    ) -> Iterator[Launch]:
+        """`adapt` has the last word on the job, once its environment names the proxy and the services."""
+        run = self._run
+        run.watchdog.check()
+        sandbox_id = f"{run.id}.{next(self._numbers)}"
+        with contextlib.ExitStack() as stack:
+            egress = Egress(job.settings, secret=run.secret, note=run.note, guard=run.guard)
+            stack.callback(egress.close)
+            address = BROKER
+            additions = job.additions | egress.additions
+            if job.purpose == "session" and not job.settings.level.isolated:
+                name = f"govern-{os.urandom(16).hex()}"
+                address, additions = f"\0{name}", additions | Additions(env={"GOVERN_BROKER": name})
+            job = adapt(replace(job, additions=additions))
+            prepared, enforced = run.prepare(job), limits.require(job.settings)
+            mark_writable(run.places, _writable_roots(prepared))
+            sandbox = Sandbox(prepared.plan, prepared.bwrap, terminal=terminal, address=address)
+            stack.enter_context(limits.limited(sandbox, enforced))
+            attested = time.clock_gettime(time.CLOCK_BOOTTIME)
+            verified, corroborated = self._establish(sandbox_id, job, sandbox)
+            live = Live(sandbox_id, job, sandbox, egress, corroborated, verified, attested)
+            stack.callback(run.warden.dismiss, live)
+            launch = Launch(run, live, prepared)
+            try:
+                yield launch
+            except BaseException as error:
+                sandbox.end()
+                if not launch.settled:
+                    cause = error if isinstance(error, Refusal) else None
+                    with contextlib.suppress(Refusal):
+                        launch.settle(
+                            "failed", cause.exit_code if cause else REFUSED, code=cause and cause.code
+                        )
+                raise
+
+    def _establish(self, sandbox_id: str, job: Job, sandbox: Sandbox) -> tuple[Verified, Corroborated]:
+        run, plan, event = self._run, sandbox.plan, self._run.journal.event
+        events = (
+            []
+            if plan.digest in self._recorded
+            else [event(Kind.PLAN, digest=plan.digest, plan=plan.as_json())]
+        )
+        about = {"sandbox": sandbox_id, "plan": plan.digest}
+        try:
+            verified, corroborated = establish(sandbox, run.proof)
+        except Breach as breach:
+            run.warden.breach(breach)
+            with contextlib.suppress(Refusal):
+                verdict = event(Kind.VERDICT, **about, ok=False, code=breach.code, message=breach.message)
+                run.journal.append(*events, verdict)
+            breach.message += "; nothing ran, and the workspace is locked down"
+            raise
+        attestation = verified.envelope.model_dump()
+        run.journal.append(
+            *events,
+            event(
+                Kind.VERDICT, **about, ok=True, attester=verified.predicate.attester, attestation=attestation
+            ),
+            event(
+                Kind.LAUNCH,
+                sandbox=sandbox_id,
+                purpose=job.purpose,
+                name=job.name,
+                argv=job.argv,
+                cwd=str(job.cwd),
+            ),
+        )
+        self._recorded.add(plan.digest)
+        return verified, corroborated
+
+
+def _writable_roots(prepared: Prepared) -> list[str]:
+    shared = [m for m in prepared.plan.mounts if m.writable and m.source == m.target]
+    return [
+        mount.target
+        for mount in shared
+        if mount.target in (prepared.plan.workspace, *prepared.settings.files.write)
+    ]
+
+
+def _not_started(job: Job, failure: NotStarted, on_host: str | None) -> Refusal:
+    name, cause = job.argv[0], os.strerror(failure.errno)
+    if failure.step == "digest":
+        return Refusal(
+            Code.EXECUTABLE_CHANGED,
+            f"{name} no longer has the digest {job.executable_digest}",
+            hint="if the change is wanted, a person can pin the new digest",
+        )
+    if failure.step == "cwd":
+        return Refusal(
+            Code.WORKSPACE_INVALID, f"cannot start in {job.cwd}: {cause}", hint="choose another directory"
+        )
+    if failure.errno not in (errno.ENOENT, errno.ENOTDIR):
+        hint = f"check that it is a program, or a script with a `#!` line, and run `chmod +x {shlex.quote(name)}`"
+        return Refusal(Code.PROGRAM_NOT_EXECUTABLE, f"cannot execute {name}: {cause}", hint=hint)
+    if on_host is None or job.purpose == "exception":
+        return Refusal(
+            Code.PROGRAM_NOT_FOUND, f"{name} was not found", hint="check its name, and that it is on PATH"
+        )
+    directory = Path(on_host).resolve().parent
+    return Refusal(
+        Code.PROGRAM_NOT_FOUND,
+        f"{name}, or its interpreter, is out of the sandbox's reach",
+        hint=f'share where it is installed: add `read = ["{directory}"]` under [files] in your settings',
+    )

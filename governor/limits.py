@@ -1,0 +1,87 @@
+"""Which limits this host can really enforce, and by what."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cache
+
+from adapters.linux import cgroup
+from adapters.linux.sandbox import Sandbox
+from policy.errors import Code, Refusal
+from policy.settings import Settings
+
+DELEGATE = "give govern a cgroup of its own: `systemd-run --user --scope -p Delegate=yes govern run …`"
+_BY_CGROUP = "a cgroup"
+_CONTROLLERS = {"memory": "memory", "processes": "pids"}
+_available = cache(cgroup.available)
+
+
+@dataclass(frozen=True)
+class Enforcement:
+    value: float | None
+    enforced: bool
+    by: str
+
+    def __str__(self) -> str:
+        if self.value is None:
+            return "not set"
+        return f"{self.value:.0f}, {'by' if self.enforced else 'not enforced:'} {self.by}"
+
+
+def enforcement(settings: Settings) -> dict[str, Enforcement]:
+    limits, isolated = settings.limits, settings.level.isolated
+    if isolated and os.getuid() != 0:
+        processes = Enforcement(limits.processes, True, "RLIMIT_NPROC")
+    elif _available("pids"):
+        processes = Enforcement(limits.processes, True, _BY_CGROUP)
+    else:
+        processes = Enforcement(limits.processes, False, "it needs a cgroup, for root or without a sandbox")
+    if limits.memory and _available("memory"):
+        memory = Enforcement(limits.memory, True, _BY_CGROUP)
+    else:
+        memory = Enforcement(
+            limits.memory, False, "without a cgroup, RLIMIT_DATA caps only each process's heap"
+        )
+    return {
+        "processes": processes,
+        "memory": memory,
+        "cpu_time": Enforcement(limits.cpu_time, limits.cpu_time is not None, "RLIMIT_CPU, for each process"),
+        "tmp": Enforcement(
+            limits.tmp, isolated, "the size of each tmpfs" if isolated else "there is no private /tmp"
+        ),
+    }
+
+
+def require(settings: Settings) -> dict[str, Enforcement]:
+    found = enforcement(settings)
+    for name in settings.limits.required:
+        if not found[name].enforced:
+            hint = f"set `limits.{name}`" if found[name].value is None else DELEGATE
+            raise Refusal(
+                Code.LIMIT_UNENFORCEABLE, f"the required limit on {name} is {found[name]}", hint=hint
+            )
+    return found
+
+
+@contextlib.contextmanager
+def limited(sandbox: Sandbox, found: dict[str, Enforcement]) -> Iterator[None]:
+    """Put a waiting sandbox under its limits. Leaving the context ends it."""
+    values = {name: int(limit.value or 0) for name, limit in found.items() if limit.enforced or limit.value}
+    grouped = {
+        controller: values[name] for name, controller in _CONTROLLERS.items() if found[name].by == _BY_CGROUP
+    }
+    with contextlib.closing(sandbox):
+        if "memory" in values and "memory" not in grouped:
+            sandbox.limit("RLIMIT_DATA", values["memory"])
+        if "cpu_time" in values:
+            sandbox.limit("RLIMIT_CPU", max(1, values["cpu_time"]))
+        if "pids" not in grouped and found["processes"].enforced:
+            sandbox.limit("RLIMIT_NPROC", values["processes"])
+        group = cgroup.Cgroup(str(sandbox.keeper.pid), grouped)
+        try:
+            group.add(sandbox.program.pid)
+            yield
+        finally:
+            sandbox.close()
+            group.remove()

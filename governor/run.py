@@ -1,0 +1,228 @@
+"""One run: a session or an outside command, with its record, its policy and its sandboxes."""
+
+import contextlib
+import os
+import subprocess
+import threading
+import time
+from collections.abc import Callable, Iterator, Sequence
+from pathlib import Path
+from typing import Any, Self
+
+from adapters.storage import holds
+from adapters.storage.keys import embedded_key
+from adapters.storage.ledger import Ledger
+from adapters.storage.places import Places
+from adapters.storage.runs import RunFile, RunRecord, crashed_runs
+from governor import execution, lockdown, peers
+from governor.configuration import fingerprint, load_policy
+from governor.hiding import hidden_paths
+from governor.job import Job
+from governor.journal import Journal
+from governor.launch import Launcher
+from governor.proof import Proof
+from governor.streams import STDIO, Streams
+from governor.summary import denial_summary
+from governor.survey import Prepared, Survey
+from governor.warden import Warden
+from governor.watchdog import Watchdog
+from policy.budget import Spending
+from policy.effective import Policy
+from policy.errors import REFUSED, Breach, Code, Refusal
+from policy.events import Event, Kind
+from policy.levels import Level
+from policy.plan import Additions
+from policy.results import Result
+from policy.tightening import tighten, too_wide
+from policy.workspace import Workspace
+
+
+class Run:
+    """A context manager. `load` reads the policy: at the start, and again whenever its files change."""
+
+    def __init__(
+        self,
+        places: Places,
+        workspace: Workspace,
+        argv: Sequence[str],
+        load: Callable[[], Policy] | None = None,
+        streams: Streams = STDIO,
+    ) -> None:
+        self.id = os.urandom(6).hex()
+        self.places = places
+        self.workspace = workspace
+        self.argv = list(argv)
+        self.streams = streams
+        self.home = places.of_workspace(workspace.root) / "home"
+        self.started = time.monotonic()
+        self.spending = Spending()
+        self.ending: tuple[str, int] = ("exited", 0)
+        # Whatever must end with the run. It is unwound while sandboxes can still be started.
+        self.cleanup = contextlib.ExitStack()
+        self._load = load or (lambda: load_policy(places, workspace))
+        self._secrets: dict[str, bytes] = {}
+        self._lock = threading.RLock()
+
+    def __enter__(self) -> Self:
+        places, root = self.places, self.workspace.root
+        if locked := lockdown.current(places, root):
+            raise locked.refusal()
+        self._fingerprint = fingerprint(places, self.workspace)
+        self.policy = self._load()
+        settings = self.policy.settings
+        self.warden = Warden(places, root, self.id, lambda: self.policy.settings)
+        with contextlib.ExitStack() as stack:
+            try:
+                self.ledger = stack.enter_context(Ledger(places, embedded_key(places)))
+                self.proof = Proof(places, self.workspace, settings)
+                self._settle_crashes()
+            except Breach as breach:
+                self.warden.breach(breach)
+                raise
+            self.journal = Journal(self.ledger, str(root), self.id, self.warden.breach)
+            self.survey = Survey(places, self.workspace, settings)
+            self.launcher = Launcher(self)
+            self.watchdog = stack.enter_context(contextlib.closing(Watchdog(self)))
+            stack.enter_context(peers.serving(self))
+            record = RunRecord(self.id, str(root), self.argv, settings.level, time.time(), os.getpid())
+            stack.callback(RunFile(places, record).release)
+            attester = settings.attestation.attester
+            self.record(
+                Kind.RUN_STARTED,
+                argv=self.argv,
+                level=settings.level,
+                attester=attester,
+                policy=self.policy.digest,
+            )
+            stack.push(self._finish)
+            stack.enter_context(self.cleanup)
+            holds.await_holders(places, root)
+            for notice in self.policy.notices:
+                self.tell(notice)
+            if settings.level is Level.HOST_TRUSTED:
+                self.tell(
+                    "the level is host-trusted: there is no sandbox, and programs have all of your authority"
+                )
+            self._stack = stack.pop_all()
+        return self
+
+    def __exit__(self, *failure: Any) -> None:
+        self._stack.__exit__(*failure)
+
+    def record(self, kind: Kind, /, **data: Any) -> None:
+        self.journal.record(kind, **data)
+
+    def note(self, kind: Kind, /, **data: Any) -> None:
+        self.journal.note(kind, **data)
+
+    def guard(self) -> None:
+        self.warden.guard()
+
+    def tell(self, text: str) -> None:
+        """A line for the person, who may have gone."""
+        with contextlib.suppress(OSError):
+            self.streams.warn(f"govern: {text}")
+
+    def secret(self, name: str) -> bytes:
+        """Resolved once, and from then on redacted wherever this run writes."""
+        from governor.secrets import resolve_secret
+
+        with self._lock:
+            if name not in self._secrets:
+                self._secrets[name] = resolve_secret(name, self.policy.settings, self.workspace)
+                self.journal.secrets = tuple(self._secrets.values())
+            return self._secrets[name]
+
+    def prepare(self, job: Job) -> Prepared:
+        """Plan a job without starting it. Raises if it breaks the floor or a lock."""
+        settings = job.settings
+        hidden: Sequence[Path] = ()
+        if settings.files.hide and settings.level.isolated:
+            tracked = (lambda _: ()) if job.purpose == "internal" else self._tracked
+            hidden = hidden_paths(settings, self.workspace, tracked)
+        named = settings.env.secrets if settings.level is not Level.HERMETIC else {}
+        prepared = self.survey.prepare(
+            job, hidden, {key: os.fsdecode(self.secret(name)) for key, name in named.items()}
+        )
+        if job.purpose != "internal":
+            self.policy.admit(prepared.settings)
+        return prepared
+
+    def shared(self) -> Additions:
+        """What the session, its commands and its exceptions all see."""
+        return Additions()
+
+    def execute(self, job: Job, **options: Any) -> Result:
+        return execution.execute(self, job, **options)
+
+    def command(self, name: str, params: Sequence[str] = (), **options: Any) -> Result:
+        return execution.command(self, name, params, **options)
+
+    def internal(self, argv: Sequence[str], **options: Any) -> subprocess.CompletedProcess[bytes]:
+        return execution.internal(self, argv, **options)
+
+    @contextlib.contextmanager
+    def hold(self) -> Iterator[None]:
+        """Freeze every sandbox of the workspace, whoever supervises it, save those this thread then starts."""
+        with contextlib.ExitStack() as stack:
+            stack.enter_context(holds.holding(self.places, self.workspace.root))
+            stack.enter_context(self.warden.hold())
+            for record in peers.runs_in(self.places, self.workspace.root):
+                try:
+                    if record.id != self.id:
+                        stack.enter_context(peers.asking(self.places, record, "hold"))
+                except TimeoutError:
+                    raise Refusal(
+                        Code.FREEZE_FAILED,
+                        f"run {record.id} of this workspace does not answer, and may be suspended",
+                        hint=f"a person can resume it, or end it with `govern stop {record.id}`",
+                        retryable=True,
+                    ) from None
+            yield
+
+    def refresh_policy(self) -> None:
+        """Tightening takes effect at once; loosening waits for the next run."""
+        seen = fingerprint(self.places, self.workspace)
+        if seen == self._fingerprint:
+            return
+        self._fingerprint = seen
+        try:
+            self.policy = tighten(self.policy, self._load())
+        except Refusal as refusal:
+            self.tell(f"the changed settings are not applied: {refusal.message}")
+            return
+        for live in self.warden.live():
+            if live.job.purpose != "internal" and (excess := too_wide(live.job.settings, self.policy)):
+                message = f"the settings were tightened, so the sandbox was ended: {excess}"
+                live.end(Refusal(Code.POLICY_TIGHTENED, message, hint="start it again", retryable=True))
+            live.egress.retighten(self.policy.settings)
+
+    def _tracked(self, paths: Sequence[Path]) -> Sequence[Path]:
+        return execution.tracked(self, tuple(paths))
+
+    def _settle_crashes(self) -> None:
+        """An intent without an outcome may or may not have had its effect. Say so, and never replay it."""
+        unknown = {"status": "unknown", "exit_code": None}
+        for crashed in crashed_runs(self.places):
+            known = self.ledger.entries(run=crashed.id, kind=(Kind.RUN_STARTED, Kind.RUN_ENDED))
+            if len(known) == 1:
+                outcomes = [
+                    {"sandbox": entry.data["sandbox"], **unknown}
+                    for entry in self.ledger.unsettled(crashed.id)
+                ]
+                self.ledger.append(
+                    *(Event(Kind.OUTCOME, known[0].workspace, crashed.id, data) for data in outcomes),
+                    Event(Kind.RUN_ENDED, known[0].workspace, crashed.id, unknown),
+                )
+
+    def _finish(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        with contextlib.suppress(Refusal) if error else contextlib.nullcontext():
+            summary = denial_summary(self.ledger, self.id)
+            if isinstance(error, Refusal):
+                self.journal.deny(error)
+            if error:
+                self.ending = ("failed", error.exit_code if isinstance(error, Refusal) else REFUSED)
+            self.record(Kind.RUN_ENDED, status=self.ending[0], exit_code=self.ending[1])
+            with contextlib.suppress(OSError):
+                for line in summary:
+                    self.streams.warn(line)

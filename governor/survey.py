@@ -1,0 +1,178 @@
+"""Gather the facts of the host from which a job's plan is decided."""
+
+import os
+import stat
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cache, cached_property, partial
+from pathlib import Path
+
+from adapters.linux import bubblewrap, landlock, system
+from adapters.linux.evidence import listening_paths
+from adapters.linux.paths import PlantedLink, Resolver
+from adapters.linux.sandbox import Program
+from adapters.linux.seccomp import sandbox_filter
+from adapters.linux.toolchains import Toolchains
+from adapters.storage.exposure import was_writable
+from adapters.storage.files import private_directory, write_atomically
+from adapters.storage.places import Places
+from governor.floor import floor
+from governor.job import Job
+from policy.environment import environment
+from policy.errors import Code, Refusal
+from policy.levels import Level
+from policy.plan import CLIENT, HOME, Additions, Plan, parent, within
+from policy.planner import SOCKET_ABI, Facts, Guarded, contained_plan, uncontained_plan
+from policy.settings import Settings
+from policy.workspace import Workspace
+
+
+@dataclass(frozen=True)
+class Prepared:
+    plan: Plan
+    program: Program
+    # The job's settings, with the symlinks in its grants resolved.
+    settings: Settings
+    bwrap: str | None
+
+
+class Survey:
+    """One for each run: the system and the toolchains are looked at once, grants for each job."""
+
+    def __init__(self, places: Places, workspace: Workspace, settings: Settings) -> None:
+        self._places = places
+        self._workspace = workspace
+        self._own = [str(workspace.root), *map(os.path.realpath, settings.files.write)]
+        self._was_writable = cache(partial(was_writable, places))
+        self._resolver = Resolver(self._could_write(self._own, self._was_writable))
+        self._floors: dict[tuple[str, ...], tuple[Guarded, ...]] = {}
+
+    @cached_property
+    def toolchains(self) -> Toolchains:
+        return Toolchains(self._resolver, self._places.home, os.environ)
+
+    @cached_property
+    def bwrap(self) -> str:
+        return bubblewrap.find(self._resolver, [*self.toolchains.search, "/usr/bin"])
+
+    @cached_property
+    def _system(self) -> tuple[str, ...]:
+        return tuple(system.system_paths(self._resolver))
+
+    def prepare(self, job: Job, hidden: Sequence[Path] = (), secrets: Mapping[str, str] = {}) -> Prepared:
+        """Plan a job without starting it. Raises if a grant breaks the floor."""
+        if not job.settings.level.isolated:
+            return self._prepare_uncontained(job, secrets)
+        settings, additions, bwrap = job.settings, job.additions, self.bwrap
+        grants = Resolver(
+            self._could_write(
+                [*self._own, *map(os.path.realpath, settings.files.write)],
+                partial(was_writable, self._places),
+            )
+        )
+        read, write = _resolve(grants, settings.files.read), _resolve(grants, settings.files.write)
+        if job.purpose == "session":
+            programs = (job.argv[0], *job.programs, system.INTERPRETER)
+            executed = [path for name in programs for path in self.toolchains.add_program(name)]
+            additions |= Additions(executables=tuple(executed))
+        writable = (str(self._workspace.root), *write)
+        if writable not in self._floors:
+            self._floors[writable] = floor(
+                self._places, settings, Resolver(self._could_write(writable)), bwrap
+            )
+        masks = [Guarded(str(path), path.is_dir(), True, "files.hide") for path in hidden]
+        lasting = job.home if settings.level is not Level.HERMETIC else None
+        facts = Facts(
+            landlock_abi=landlock.abi(),
+            seccomp=sandbox_filter().digest,
+            owns_devices=os.stat(os.devnull).st_uid == os.geteuid(),
+            system=self._system,
+            toolchains=tuple(path for path in self.toolchains.paths if os.path.lexists(path)),
+            symlinks={**self._resolver.links, **grants.links},
+            files=system.generated_files(shared_network=not settings.level.private_network),
+            read=read,
+            write=write,
+            floor=self._floors[writable],
+            hidden=(*masks, *_host_sockets(write)),
+            home=str(private_directory(lasting).resolve()) if lasting else None,
+        )
+        env = self._environment(job, parent(CLIENT), HOME, secrets)
+        plan = contained_plan(settings, self._workspace, env, job.purpose == "session", facts, additions)
+        # `~/data` should mean inside what it means outside.
+        home = self._places.home
+        granted = [path for path in map(Path, (*settings.files.read, *settings.files.write)) if path.exists()]
+        links = {str(path.relative_to(home)): str(path) for path in granted if home in path.parents}
+        links = {f"{HOME}/{path}": target for path, target in {**links, **additions.home_links}.items()}
+        files = settings.files.model_copy(update={"read": read, "write": write})
+        return Prepared(plan, _program(job, env, links), settings.model_copy(update={"files": files}), bwrap)
+
+    def _prepare_uncontained(self, job: Job, secrets: Mapping[str, str]) -> Prepared:
+        client = self._places.state / "bin" / "govern"
+        if job.purpose == "session":
+            write_atomically(client, os.fsencode(system.client_script()), mode=0o700)
+        env = self._environment(job, str(client.parent), str(self._places.home), secrets)
+        plan = uncontained_plan(job.settings, self._workspace, env, job.purpose == "session")
+        return Prepared(plan, _program(job, env, {}), job.settings, None)
+
+    def _environment(self, job: Job, client: str, home: str, secrets: Mapping[str, str]) -> dict[str, str]:
+        # The governor's own calls must not find a program that a sandbox has left on PATH.
+        believed = job.purpose != "internal"
+        search = [entry for entry in self.toolchains.search if believed or self._is_safe(entry)]
+        name = system.user_name()
+        own = {
+            "HOME": home,
+            "PATH": ":".join([client, *search]),
+            "USER": name,
+            "LOGNAME": name,
+            "PWD": str(job.cwd),
+        }
+        return environment(
+            job.settings, os.environ, {**self.toolchains.env, **own, **job.additions.env}, secrets
+        )
+
+    def _is_safe(self, directory: str) -> bool:
+        found = self._resolver.find(directory)
+        return found is not None and not self._resolver.writable(found)
+
+    @staticmethod
+    def _could_write(
+        roots: Sequence[str], earlier: Callable[[str], bool] = lambda _: False
+    ) -> Callable[[str], bool]:
+        return lambda path: any(within(path, root) for root in roots) or earlier(path)
+
+
+def _program(job: Job, env: Mapping[str, str], links: Mapping[str, str]) -> Program:
+    return Program(job.argv, str(job.cwd), env, links, job.executable_digest)
+
+
+def _resolve(resolver: Resolver, paths: Sequence[str]) -> tuple[str, ...]:
+    """A grant of something that does not exist grants nothing."""
+    found = []
+    for path in paths:
+        try:
+            found.append(resolver.resolve(path))
+        except PlantedLink as link:
+            raise Refusal(
+                Code.GRANT_INVALID,
+                f"the grant of {path} passes through the symlink {link.filename}, which a sandbox could have made",
+                hint="check where it leads, and grant that path itself",
+            ) from None
+        except OSError:
+            continue
+    return tuple(dict.fromkeys(found))
+
+
+def _host_sockets(granted: Sequence[str]) -> list[Guarded]:
+    """A read-only mount does not stop `connect`. Where Landlock cannot either, mask the sockets there are."""
+    if landlock.abi() >= SOCKET_ABI:
+        return []
+    mask = Guarded("", directory=False, secret=True, reason="a socket of the host", guards=False)
+    paths = {os.path.realpath(path) for path in listening_paths() if _is_socket(path)}
+    return [replace(mask, path=path) for path in sorted(paths) if not any(within(path, g) for g in granted)]
+
+
+def _is_socket(path: str) -> bool:
+    try:
+        return stat.S_ISSOCK(os.stat(path).st_mode)
+    except OSError:
+        return False

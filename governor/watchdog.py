@@ -1,0 +1,165 @@
+"""Keep verifying a run for as long as it lives: lockdowns, drift, renewals and tightened settings."""
+
+import contextlib
+import os
+import threading
+import time
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
+
+from adapters.linux.evidence import mounts_of
+from adapters.linux.systemd import notify_alive
+from attest.corroboration import raise_findings
+from attest.drift import drift_findings, lost_guards
+from attest.statement import LIFETIME
+from governor import lockdown
+from governor.failures import as_refusal
+from governor.ticker import Ticker
+from governor.warden import Live
+from policy.errors import Breach, Code, Refusal
+from policy.events import Kind
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+TICK_SECONDS = 2.0
+RENEW_SECONDS = LIFETIME.total_seconds() / 2
+GRACE_SECONDS = 30.0
+SECOND_LOOK_SECONDS = 0.05
+
+
+class Watchdog:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._looking = threading.RLock()
+        # Since when each proof has been missing. Monotonic, so that a suspend does not use the grace up.
+        self._missing: dict[str, float] = {}
+        self._watcher = Ticker(TICK_SECONDS, self._guarded(self._watch))
+        # On a thread of its own: a hung attester must not delay the finding of drift.
+        self._renewer = Ticker(TICK_SECONDS, self._guarded(self._renew_due))
+
+    def wake(self) -> None:
+        self._watcher.wake()
+
+    def close(self) -> None:
+        self._watcher.close()
+        self._renewer.close()
+
+    def check(self) -> None:
+        """Look now, before an effect. Raises unless it may go ahead."""
+        if breach := self.look():
+            raise breach
+        if any(live.age >= LIFETIME.total_seconds() for live in self._run.warden.live()):
+            self._renew_due()
+        self._run.guard()
+
+    def look(self) -> Breach | None:
+        warden = self._run.warden
+        with self._looking:
+            if not warden.latched:
+                warden.latch()
+            if found := lockdown.current(self._run.places, self._run.workspace.root):
+                warden.lock(found)
+                return None
+            try:
+                if warden.locked:
+                    # It has been cleared, but only sandboxes that pass afresh may resume.
+                    self.verify_afresh()
+                else:
+                    self._verify()
+            except Breach as breach:
+                warden.breach(breach)
+                return breach
+            self._run.refresh_policy()
+            warden.unlock()
+        return None
+
+    def verify_afresh(self) -> None:
+        with self._looking:
+            self._run.proof.check_host()
+            for live in self._run.warden.live():
+                self._corroborate(live)
+                self._renew(live)
+            self._missing.clear()
+            self._run.warden.late = False
+
+    def _verify(self) -> None:
+        live = self._run.warden.live()
+        with self._patiently("host") if live else contextlib.nullcontext():
+            self._run.proof.check_host()
+        for each in live:
+            self._corroborate(each)
+            self._run.proof.recheck(each.verified)
+
+    def _watch(self) -> None:
+        self.look()
+        # A ledger that is only busy, or on a full disk, refuses the next effect by itself.
+        with contextlib.suppress(Refusal):
+            try:
+                self._run.ledger.check()
+            except Breach as breach:
+                self._run.warden.breach(breach)
+        notify_alive()
+
+    def _renew_due(self) -> None:
+        warden = self._run.warden
+        if warden.locked:
+            return
+        try:
+            with self._patiently("sandbox"):
+                for live in warden.live():
+                    if live.age >= RENEW_SECONDS:
+                        self._renew(live)
+        except Breach as breach:
+            warden.breach(breach)
+
+    def _renew(self, live: Live) -> None:
+        asked = time.clock_gettime(time.CLOCK_BOOTTIME)
+        try:
+            if evidence := live.sandbox.evidence():
+                live.verified = self._run.proof.prove(live.sandbox.plan, live.sandbox.keeper, evidence)
+                live.attested = asked
+                self._run.note(Kind.RENEWAL, sandbox=live.id, attester=live.verified.predicate.attester)
+        except (Breach, OSError, ValueError):
+            # A sandbox that ended while it was being attested has nothing left to prove.
+            if live.sandbox.evidence():
+                raise
+
+    @contextlib.contextmanager
+    def _patiently(self, proof: str) -> Iterator[None]:
+        """A proof that is only missing pauses effects, until the grace period has passed."""
+        try:
+            yield
+        except Breach as breach:
+            since = self._missing.setdefault(proof, time.monotonic())
+            if breach.code is not Code.ATTESTATION_MISSING or time.monotonic() - since > GRACE_SECONDS:
+                raise
+        else:
+            self._missing.pop(proof, None)
+        self._run.warden.late = bool(self._missing)
+
+    def _guarded(self, duty: Callable[[], None]) -> Callable[[], None]:
+        def attempt() -> None:
+            try:
+                duty()
+            except Exception as error:
+                # What cannot be watched must not run on.
+                self._run.warden.stop(as_refusal(error))
+
+        return attempt
+
+    def _corroborate(self, live: Live) -> None:
+        if self._drift(live):
+            # The host's table and the sandbox's are read a moment apart, so a mount may come or go between.
+            time.sleep(SECOND_LOOK_SECONDS)
+            raise_findings(Code.SANDBOX_DRIFT, "a running sandbox has changed", self._drift(live))
+
+    def _drift(self, live: Live) -> list[str]:
+        evidence = live.sandbox.evidence()
+        if evidence is None:
+            return []
+        for mount in lost_guards(live.baseline, evidence):
+            message = f"the host replaced {mount.target}, which undid its protection ({mount.reason})"
+            hint = "the sandbox was ended: start it again, and keep real secrets outside the workspace"
+            live.end(Refusal(Code.MASK_REPLACED, message, hint=hint, retryable=True))
+        return drift_findings(live.baseline, evidence, mounts_of(os.getpid()))

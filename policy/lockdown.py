@@ -1,0 +1,29 @@
+"""A lockdown, and what it tells whoever meets it."""
+
+import shlex
+from dataclasses import dataclass
+
+from policy.errors import Code, Refusal
+
+
+@dataclass(frozen=True)
+class Lockdown:
+    # None stands for every workspace.
+    workspace: str | None
+    code: str
+    message: str
+    since: str
+    # What the failed run asked for, so that clearing it verifies no less.
+    level: str | None = None
+    host_attestation: str | None = None
+
+    @property
+    def remedy(self) -> str:
+        where = f" --workspace {shlex.quote(self.workspace)}" if self.workspace else ""
+        return f"a person lifts it, outside the sandbox, with `govern lockdown clear{where}`"
+
+    def refusal(self) -> Refusal:
+        scope = self.workspace or "every workspace"
+        return Refusal(
+            Code.LOCKED_DOWN, f"{scope} is locked down after {self.code}: {self.message}", hint=self.remedy
+        )
