@@ -14,7 +14,7 @@ from adapters.storage.places import Places
 from policy.errors import Code, Refusal
 from policy.results import short_id
 from policy.retention import Reference
-from policy.terminal_text import clip, decode, readable
+from policy.terminal_text import clip, decode, readable, spelt_out
 from policy.text import portable, visible
 from policy.units import KIB
 
@@ -87,7 +87,7 @@ def pages(blob: Blob, lines: str | None, byte_range: str | None, limit: int) -> 
         while True:
             if start + len(data) < end:
                 data = data[: (by_line and data.rfind(b"\n") + 1) or _whole_characters(data)]
-            text = readable(data) if by_line else visible(decode(data), keep="\n\t")
+            text = readable(data) if by_line else spelt_out(decode(data))
             if (size := len(text.encode())) <= limit:
                 break
             data = data[: len(data) * limit // size]

@@ -8,7 +8,7 @@ import functools
 import math
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from string import ascii_letters, digits
@@ -40,8 +40,9 @@ _REPORT = (
     rf"(?i:\b(?:error|fatal|failure|exception)(?: ?\[[\w-]+\]| [a-z]+\d+)?:|\b(?:{_DISASTER})(?:ed|ked)?\b)"
     rf"|\w(?:Error|Exception)(?: \[\w+\])?(?::|$)|\b(?:FAIL|FAILED|CRITICAL)\b|{_SIGNS}"
 )
+_REPORT_WEIGHT = 8
 _WEIGHTS = (
-    (re.compile(_REPORT), 8),
+    (re.compile(_REPORT), _REPORT_WEIGHT),
     (re.compile(r"\bERROR\b|^Traceback\b"), 6),
     (re.compile(rf"(?i)(?<![\w/.-])(?:{_TROUBLE})(?:s|ed|ure|ures|ing|ion)?(?![\w/-]|\.\w)"), 4),
 )
@@ -69,6 +70,11 @@ class Clue:
     def score(self) -> float:
         return self.weight - min(5, math.log2(self.count))
 
+    @property
+    def layout(self) -> bytes:
+        """The line without its words."""
+        return self.text.encode().translate(None, _WORDS)
+
 
 def find_clues(source: Source) -> list[Clue]:
     """The best first, one for each shape of line."""
@@ -78,13 +84,18 @@ def find_clues(source: Source) -> list[Clue]:
         if known is not clue:
             known.weight += 1
     # Many lines of one layout are one kind of news, so each counts for less than the one before it.
-    layouts: Counter[bytes] = Counter()
-    for clue in sorted(found.values(), key=lambda clue: (-clue.score, clue.number)):
-        layout = clue.text.encode().translate(None, _WORDS)
-        clue.weight -= min(5, layouts[layout])
-        layouts[layout] += 1
-    ranked = sorted(found.values(), key=lambda clue: (-clue.score, clue.number))
-    return [clue for clue in ranked[:MAX_CLUES] if clue.score > 0]
+    # If their words are also mild, they are the log's ordinary chatter.
+    totals = Counter(clue.layout for clue in found.values())
+    earlier: Counter[bytes] = Counter()
+    for clue in _ranked(found.values()):
+        chatter = math.log2(totals[clue.layout]) if clue.weight < _REPORT_WEIGHT else 0
+        clue.weight -= min(5, earlier[clue.layout]) + chatter / 2
+        earlier[clue.layout] += 1
+    return [clue for clue in _ranked(found.values())[:MAX_CLUES] if clue.score > 0]
+
+
+def _ranked(clues: Iterable[Clue]) -> list[Clue]:
+    return sorted(clues, key=lambda clue: (-clue.score, clue.number))
 
 
 def telling_word(line: str) -> int | None:
@@ -98,8 +109,9 @@ def _weigh(line: str) -> int:
     if not match:
         return 0
     # In `error: unused variable; see note: x` the first word decides, but a verdict may also end the line.
-    harmless = _HARMLESS.search(line)
-    if harmless and (harmless.start() < match.start() or weight < 8 or harmless[0] in ("PASSED", "... ok")):
+    if (harmless := _HARMLESS.search(line)) and (
+        harmless.start() < match.start() or weight < _REPORT_WEIGHT or harmless[0] in ("PASSED", "... ok")
+    ):
         return 0
     return weight + bool(_PLACE.search(line))
 
@@ -133,14 +145,13 @@ def _worded(source: Source) -> dict[str, Clue]:
 
 def _fewer(found: dict[str, Clue]) -> dict[str, Clue]:
     """Bound memory: keep the best few of each layout."""
-    layouts: Counter[bytes] = Counter()
+    earlier: Counter[bytes] = Counter()
     kept = []
-    for key, clue in sorted(found.items(), key=lambda item: (-item[1].score, item[1].number)):
-        layout = clue.text.encode().translate(None, _WORDS)
-        layouts[layout] += 1
-        if layouts[layout] <= MAX_CLUES:
-            kept.append((key, clue))
-    return dict(kept[: 50 * MAX_CLUES])
+    for clue in _ranked(found.values()):
+        earlier[clue.layout] += 1
+        if earlier[clue.layout] <= MAX_CLUES:
+            kept.append(clue)
+    return {shape(clue.text): clue for clue in kept[: 50 * MAX_CLUES]}
 
 
 @functools.cache

@@ -1,7 +1,9 @@
 """Choose and lay out the lines of an output that is too large to return whole."""
 
+import bisect
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import takewhile
 
 from policy.clues import Clue, telling_word
 from policy.output_source import Source, shape
@@ -14,6 +16,7 @@ MIN_WIDTH = 240
 _CONTEXT_BYTES = 4 * KIB
 _BEFORE, _AFTER = 3, 6
 _TIMES_SHOWN = 2
+_MAX_FOLDS = 2
 _BREAK = " … "
 
 
@@ -22,11 +25,12 @@ class Excerpt:
 
     def __init__(self, source: Source, clues: Sequence[Clue], budget: int) -> None:
         self._source, self._clues, self._budget = source, clues, budget
-        self._fetch = f"govern output show {short_id(source.id)} --lines"
+        self._fetch = f"govern output show {short_id(source.id)}"
         self._width = max(min(MIN_WIDTH, budget // 5), budget * 3 // 4 // source.lines - 100)
         self._known: dict[int, str] = {}
         self._rows: dict[int, str] = {}
-        self._header = f"[excerpt of {source.lines} lines, {source.size} bytes]\n"
+        self._edges = [0, source.lines + 1]  # The rows' numbers in order, between two that are no lines.
+        self._header = f"[excerpt of {_counted(source.lines, 'line')}, {source.size} bytes: {self._fetch}]\n"
         self._used = len(self._header) + len(self._gap(0, source.lines + 1))
 
     def text(self) -> str:
@@ -85,15 +89,22 @@ class Excerpt:
         return head, tail[::-1]
 
     def _fresh(self, numbers: list[int], *, exact: bool = False) -> Iterator[int]:
-        """Those that do not repeat what came before them."""
+        """Those that do not repeat what came before. Each fold costs a note, so it stops after a few."""
         texts = {""}
         shapes: Counter[str] = Counter()
+        folds = skipped = 0
         for number in numbers:
-            if (text := self._known[number]) not in texts:
-                texts.add(text)
-                shapes[key := shape(text)] += 1
-                if exact or shapes[key] <= _TIMES_SHOWN:
-                    yield number
+            text = self._known[number]
+            shapes[key := text if exact else shape(text)] += 1
+            if text in texts or shapes[key] > _TIMES_SHOWN:
+                skipped += 1
+                continue
+            folds += skipped > 2
+            if folds > _MAX_FOLDS:
+                return
+            texts.add(text)
+            skipped = 0
+            yield number
 
     def _around(self, clues: list[int]) -> Iterator[int]:
         """The lines next to each clue, nearest first, as far as they do not repeat themselves."""
@@ -106,20 +117,21 @@ class Excerpt:
         for number in numbers:
             if number in self._rows:
                 continue
-            before = max((row for row in self._rows if row < number), default=0)
-            after = min((row for row in self._rows if row > number), default=self._source.lines + 1)
+            at = bisect.bisect(self._edges, number)
+            before, after = self._edges[at - 1 : at + 1]
             row = self._row(number)
             cost = len((self._gap(before, number) + row + self._gap(number, after)).encode())
             cost -= len(self._gap(before, after).encode())
             if self._used + cost > min(ceiling, self._budget):
                 return
             self._rows[number] = row
+            self._edges.insert(at, number)
             self._used += cost
 
     def _row(self, number: int) -> str:
         text = self._known[number]
         if len(text.encode()) > self._width + 60:
-            text = f"{_shortened(text, self._width)} [cut: {self._fetch} {number}]"
+            text = f"{_shortened(text, self._width)} [cut: {self._fetch} --lines {number}]"
         return f"{number}: {text}".rstrip() + "\n"
 
     def _gap(self, before: int, after: int) -> str:
@@ -127,13 +139,21 @@ class Excerpt:
         missing = range(before + 1, after)
         if not missing:
             return ""
-        what = f"{len(missing)} line{'s' * (len(missing) > 1)} cut"
-        if before in self._known and all(self._known.get(each) == self._known[before] for each in missing):
-            what = f"repeated {len(missing)} more time{'s' * (len(missing) > 1)}"
-        note = f"[{what}: {self._fetch} {missing[0]}:{missing[-1]}]\n"
+        above = self._known.get(before, "\n")
+        repeats = sum(1 for _ in takewhile(lambda number: self._known.get(number) == above, missing))
+        what = f"{_counted(len(missing), 'line')} cut"
+        if repeats == len(missing):
+            what = f"repeated {_counted(repeats, 'more time')}"
+        elif repeats > 2:
+            what += f", of which {repeats} or more repeat the one above"
+        note = f"[{what}: {self._fetch} --lines {missing[0]}:{missing[-1]}]\n"
         if len(missing) <= 2 and all(number in self._known for number in missing):
             return min("".join(map(self._row, missing)), note, key=lambda text: len(text.encode()))
         return note
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"{count} {noun}{'s' * (count != 1)}"
 
 
 def _joined(parts: dict[int, bytes]) -> str:

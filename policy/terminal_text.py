@@ -28,7 +28,12 @@ def without_escapes(text: str) -> str:
 
 def readable(data: bytes) -> str:
     """Lines without their colours. What a carriage return would overwrite stays in view."""
-    return visible(without_escapes(decode(data)).replace("\r\n", "\n"), keep="\n\t")
+    return spelt_out(without_escapes(decode(data)).replace("\r\n", "\n"))
+
+
+def spelt_out(text: str, keep: str = "\t") -> str:
+    # Line by line, because `visible` is far quicker on text that has nothing to spell out.
+    return "\n".join(visible(line, keep) for line in text.split("\n"))
 
 
 def plain_line(line: bytes) -> str:
@@ -59,5 +64,4 @@ class LiveText:
         unfinished = None if final else _UNFINISHED_ESCAPE.search(text)
         cut = unfinished.start() if unfinished else len(text)
         self._held = text[cut:]
-        lines = without_escapes(text[:cut]).split("\n")
-        return "\n".join(visible(line, keep="\r\t") for line in lines).encode()
+        return spelt_out(without_escapes(text[:cut]), keep="\r\t").encode()

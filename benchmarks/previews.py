@@ -1,0 +1,96 @@
+"""How often a preview keeps the cause of a failure, beside plain head-and-tail of the same size.
+
+    python benchmarks/previews.py [--logs DIR] [--show NAME]
+
+Each log is what a build of five packages prints if it keeps going after one of them fails, with stderr merged
+into stdout. It needs gcc, make, cargo, node, javac, pytest and mypy. Exits 1 if a target is missed.
+"""
+
+import argparse
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+from failing_builds import TOOLS
+
+from adapters.storage.places import Places
+from governor.capture import Capture
+from governor.results import print_result
+from governor.streams import Streams
+from policy.settings import Output
+from policy.terminal_text import readable
+from policy.units import KIB
+
+PACKAGES = 5
+POSITIONS = {"early": (0, 0.3), "middle": (2, 0.5), "late": (4, 0.98)}
+LARGE = 200 * KIB
+MIN_KEPT, MIN_REDUCTION = 0.95, 0.98
+
+
+def build(tool, logs, name, package, fault="", at=0):
+    """What the tool prints for one package. It is run only once for each directory of logs."""
+    log = logs / f"{name}.log"
+    if not log.exists():
+        with tempfile.TemporaryDirectory(dir=logs) as folder:
+            for path, text in tool.package(package, fault, at).items():
+                Path(folder, path).parent.mkdir(exist_ok=True)
+                Path(folder, path).write_text(text)
+            merged = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
+            done = subprocess.run(tool.argv, cwd=folder, env=os.environ | {"LC_ALL": "C"}, **merged)
+        assert bool(done.returncode) == bool(fault), done.stdout[-2000:].decode()
+        log.write_bytes(done.stdout)
+    return log.read_bytes()
+
+
+def failing_logs(logs):
+    for tool in TOOLS:
+        healthy = [build(tool, logs, f"{tool.name}-healthy-{n}", n) for n in range(PACKAGES)]
+        for number, (fault, cause) in enumerate(tool.faults.items(), 1):
+            assert not any(cause in readable(log) for log in healthy)
+            for position, (package, at) in POSITIONS.items():
+                name = f"{tool.name}-{number}-{position}"
+                broken = build(tool, logs, name, package, fault, at)
+                yield name, b"".join([*healthy[:package], broken, *healthy[package + 1 :]]), cause
+
+
+def printed(log, scratch):
+    """All that `govern exec` would print."""
+    shown = bytearray()
+    with Capture(Places(scratch, scratch, scratch), scratch, "benchmark", "build", Output()) as capture:
+        capture.feed("stdout", log)
+        print_result(capture.finish("exited", 1), Streams(shown.extend, shown.extend), as_json=False)
+    return bytes(shown)
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--logs", type=Path, help="keep the tools' output here, and reuse it")
+    parser.add_argument("--show", metavar="NAME", help="print the previews of the logs whose names start so")
+    options = parser.parse_args()
+    half, rows = Output().preview // 2, []
+    print(f"{'log':18}{'KiB':>6}{'cause at':>10}{'preview':>9}{'reduction':>11}  kept  head-and-tail")
+    with tempfile.TemporaryDirectory() as scratch:
+        logs = options.logs or Path(scratch, "logs")
+        logs.mkdir(parents=True, exist_ok=True)
+        for name, log, cause in failing_logs(logs):
+            text, preview = readable(log), printed(log, Path(scratch))
+            kept, plain = cause in preview.decode(), cause in readable(log[:half] + log[-half:])
+            reduction = 1 - len(preview) / len(log)
+            rows.append((kept, plain, reduction if len(log) > LARGE else None))
+            figures = (
+                f"{len(log) // KIB:6}{text.index(cause) / len(text):10.0%}{len(preview):9}{reduction:11.1%}"
+            )
+            print(f"{name:18}{figures}  {'yes' if kept else 'NO':6}{'yes' if plain else 'no'}")
+            if options.show and name.startswith(options.show):
+                print(preview.decode())
+    kept, plain = sum(row[0] for row in rows), sum(row[1] for row in rows)
+    reductions = [row[2] for row in rows if row[2] is not None]
+    print(f"\ncause kept: preview {kept}/{len(rows)}, head-and-tail {plain}/{len(rows)}")
+    print(f"least reduction of the {len(reductions)} logs over 200 KiB: {min(reductions):.2%}")
+    return 0 if kept / len(rows) >= MIN_KEPT and min(reductions) >= MIN_REDUCTION else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())
