@@ -42,6 +42,7 @@ class Network(Table):
 
 class Service(Table):
     origin: str
+    base_path: str = ""
     secret: str
     header: str = "Authorization"
     prefix: str = "Bearer "
