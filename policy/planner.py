@@ -1,6 +1,6 @@
 """Decide the plan of a sandbox from its settings and the facts of the host."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from policy.errors import Code, Refusal
@@ -74,7 +74,7 @@ def contained_plan(
     additions: Additions,
 ) -> Plan:
     require_landlock(settings.level, facts.landlock_abi)
-    _check_grants(workspace, facts)
+    check_grants(workspace, facts.read, facts.write, facts.floor)
     mounts = _mounts(settings, workspace, facts, additions)
     files = {file.target: file for file in (*facts.files, *additions.files) if _is_ours(mounts, file.target)}
     # Only a session has the broker, and only a session can be named-only: commands may run anything.
@@ -112,23 +112,25 @@ def require_landlock(level: Level, abi: int) -> None:
         )
 
 
-def _check_grants(workspace: Workspace, facts: Facts) -> None:
+def check_grants(
+    workspace: Workspace, read: Sequence[str], write: Sequence[str], floor: Sequence[Guarded]
+) -> None:
     root = str(workspace.root)
     git = [f"{root}/.git", *([str(workspace.common_dir)] if workspace.common_dir else [])]
-    for path in (root, *facts.read, *facts.write):
+    for path in (root, *read, *write):
         code = Code.WORKSPACE_INVALID if path == root else Code.GRANT_INVALID
-        writable = path == root or path in facts.write
+        writable = path == root or path in write
         causes = [
             f"the sandbox has its own {own}" for own in _KERNEL if within(path, own) or within(own, path)
         ]
         causes += [
             f"it is part of {guarded.reason}"
-            for guarded in facts.floor
+            for guarded in floor
             if within(path, guarded.path) and (guarded.secret or writable)
         ]
         if writable and within(path, "/sys"):
             causes.append("it controls the host's kernel")
-        if path in facts.write and any(within(path, directory) for directory in git):
+        if path in write and any(within(path, directory) for directory in git):
             causes.append("git on the host runs what it finds there")
         if causes:
             raise Refusal(
