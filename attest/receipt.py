@@ -133,7 +133,7 @@ def draw_up(run: str, entries: Sequence[Entry], checkpoint: Checkpoint, *, alive
         policy=start.get("policy"),
         containment=_containment(start.get("level"), entries),
         started=entries[0].time,
-        ended=end.get("time"),
+        ended=None if end["status"] == "unknown" else end.get("time"),
         status=end["status"],
         exit_code=end.get("exit_code"),
         plans={plan["digest"]: plan["plan"] for plan in of(Kind.PLAN)},
@@ -148,22 +148,27 @@ def draw_up(run: str, entries: Sequence[Entry], checkpoint: Checkpoint, *, alive
 
 def _containment(level: object, entries: Sequence[Entry]) -> Containment:
     """Contained only if a passing verdict came before every launch, and nothing later cast doubt on it."""
-    proven: set[str] = set()
-    launched = unproven = locked = False
+    planned: dict[str, object] = {}
+    proven: dict[str, object] = {}
+    launched: list[object] = []
+    locked = False
     for entry in entries:
-        if entry.kind == Kind.VERDICT:
-            if entry.data["ok"] is not True:
+        data = entry.data
+        if entry.kind == Kind.PLAN:
+            planned[data["digest"]] = data["plan"].get("level", level)
+        elif entry.kind == Kind.VERDICT:
+            if data["ok"] is not True:
                 return Containment.FAILED
-            proven.add(entry.data["sandbox"])
+            # A command may have a level of its own.
+            proven[data["sandbox"]] = planned.get(data["plan"], level)
         elif entry.kind == Kind.LAUNCH:
-            launched = True
-            unproven |= entry.data["sandbox"] not in proven
+            if data["sandbox"] not in proven:
+                return Containment.FAILED
+            launched.append(proven[data["sandbox"]])
         elif entry.kind == Kind.LOCKDOWN:
-            locked |= entry.data["action"] == "enter"
-    if launched and level == Level.HOST_TRUSTED:
+            locked |= data["action"] == "enter"
+    if Level.HOST_TRUSTED in launched:
         return Containment.UNCONTAINED
-    if unproven:
-        return Containment.FAILED
     if locked:
         return Containment.LOCKED_DOWN
     return Containment.CONTAINED if launched else Containment.NOTHING_RAN
