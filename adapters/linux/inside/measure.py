@@ -1,0 +1,193 @@
+"""Measure what an operation depends on, from a read-only sandbox with the operation's view of the files.
+
+Symlinks and PATH mean here what they will mean to the operation, and lead nowhere else. The one
+argument names the part to run; the order comes on stdin and the answer goes to stdout, both as JSON.
+"""
+
+import hashlib
+import json
+import os
+import stat
+import subprocess
+import sys
+from collections.abc import Callable, Collection, Iterator
+from typing import Any
+
+MAX_TREE = (200_000, 4 << 30)
+MAX_GRANT = (20_000, 512 << 20)
+MAX_IGNORED = 20_000
+# These differ from one sandbox to the next.
+PRIVATE = ("/proc/", "/dev/")
+
+
+class TooLarge(Exception):
+    pass
+
+
+class Unfit(Exception):
+    """The operation cannot be bound. The arguments are the part at fault, and its path."""
+
+
+def text(path: str) -> str:
+    return path.encode(errors="backslashreplace").decode()
+
+
+def content(path: str) -> str:
+    with open(os.open(path, os.O_RDONLY | os.O_NONBLOCK), "rb") as file:
+        return f"sha256:{hashlib.file_digest(file, 'sha256').hexdigest()}"
+
+
+class Walk:
+    """The digest of the names, modes and contents beneath `root`. Symlinks count as their text."""
+
+    def __init__(self, root: str, skip: Collection[str], limits: tuple[int, int]) -> None:
+        self.files = self.size = 0
+        self.unreadable: list[str] = []
+        self.latest = (0, "")
+        hasher = hashlib.sha256()
+        pending = [root]
+        while pending:
+            path = pending.pop()
+            if text(path) in skip:
+                continue
+            mode, what = 0, "unreadable"
+            try:
+                status = os.lstat(path)
+                mode = status.st_mode
+                if stat.S_ISDIR(mode):
+                    pending += (os.path.join(path, name) for name in sorted(os.listdir(path)))
+                    what = ""
+                else:
+                    what = self.leaf(path, status, limits)
+            except OSError:
+                self.unreadable.append(text(path))
+            hasher.update(os.fsencode(f"{path}\0{mode}\0{what}\0"))
+        self.digest = f"sha256:{hasher.hexdigest()}"
+
+    def leaf(self, path: str, status: os.stat_result, limits: tuple[int, int]) -> str:
+        self.files += 1
+        self.size += status.st_size
+        if self.files > limits[0] or self.size > limits[1]:
+            raise TooLarge
+        self.latest = max(self.latest, (status.st_ctime_ns, path))
+        if stat.S_ISLNK(status.st_mode):
+            return os.readlink(path)
+        return content(path) if stat.S_ISREG(status.st_mode) else ""
+
+
+def git(*args: str) -> bytes | None:
+    """The repository's settings may be an agent's, and a file system monitor is a program."""
+    options = ["-c", "core.fsmonitor=false", "-c", "safe.directory=*"]
+    done = subprocess.run(["git", *options, *args], capture_output=True)
+    return done.stdout if done.returncode == 0 else None
+
+
+def measure_git(order: dict[str, Any]) -> dict[str, Any]:
+    listed = git("ls-files", "-z", "--others", "--ignored", "--exclude-standard", "--directory")
+    hooks = git("rev-parse", "--path-format=absolute", "--git-path", "hooks")
+    if listed is None or hooks is None:
+        raise Unfit("git")
+    # git also names a directory that merely holds nothing but ignored files. New files may not hide there.
+    names = sorted(text(os.fsdecode(name)) for name in listed.split(b"\0") if name)
+    following = [*names[1:], ""]
+    ignored = [a for a, b in zip(names, following, strict=False) if not (a[-1] == "/" and b.startswith(a))]
+    if len(ignored) > MAX_IGNORED:
+        raise TooLarge
+    state = [
+        git("symbolic-ref", "-q", "HEAD"),
+        git("for-each-ref"),
+        git("config", "--list", "-z"),
+        git("ls-files", "-z", "--stage"),
+        Walk(os.fsdecode(hooks[:-1]), (), MAX_TREE).digest,
+    ]
+    revision = git("rev-parse", "-q", "--verify", "HEAD")
+    return {
+        "revision": revision.decode().strip() if revision else None,
+        "git": f"sha256:{hashlib.sha256(repr(state).encode()).hexdigest()}",
+        "ignored": [".git/", *ignored],
+    }
+
+
+def which(name: str, search: str) -> str | None:
+    """As the stage will find it."""
+    found = [name] if "/" in name else [os.path.join(directory, name) for directory in search.split(":")]
+    return next((path for path in found if os.path.isfile(path) and os.access(path, os.X_OK)), None)
+
+
+def mentioned(argv: list[str], program: str, search: str) -> Iterator[str]:
+    """What may be the name of a file: an argument, an option's value, or a script's interpreter."""
+    with open(program, "rb") as file:
+        head = file.readline(256)
+    for word in os.fsdecode(head[2:]).split() if head.startswith(b"#!") else ():
+        yield which(word, search) or word
+    for word in argv[1:]:
+        yield from (word, word.partition("=")[2], word.removeprefix("@"))
+
+
+def preimage(path: str, digest: str | None) -> dict[str, str | None]:
+    return {"resolved": text(os.path.realpath(path)), "digest": digest}
+
+
+def walk_tree(order: dict[str, Any]) -> Walk:
+    root = order["workspace"]
+    return Walk(root, {text(f"{root}/{name}".rstrip("/")) for name in order["ignored"]}, MAX_TREE)
+
+
+def measure_tree(order: dict[str, Any], walk: Walk | None = None) -> dict[str, Any]:
+    walk = walk or walk_tree(order)
+    return {"digest": walk.digest, "files": walk.files, "ignored": order["ignored"]}
+
+
+def measure_files(order: dict[str, Any]) -> dict[str, Any]:
+    root, argv, search = order["workspace"], order["argv"], order["search"]
+    try:
+        os.chdir(order["cwd"])
+    except OSError:
+        raise Unfit("cwd") from None
+    program = which(argv[0], search)
+    if program is None or not os.access(program, os.R_OK):
+        raise Unfit("program", text(argv[0]))
+    tree = walk_tree(order)
+    unreadable, named, granted = tree.unreadable, {}, {}
+    for path in mentioned(argv, program, search):
+        if os.path.isfile(path) and not os.path.realpath(path).startswith(PRIVATE):
+            readable = os.access(path, os.R_OK) and os.path.getsize(path) <= MAX_TREE[1]
+            named[text(path)] = preimage(path, content(path) if readable else None)
+    for path in order["granted"]:
+        if not os.path.exists(path):
+            raise Unfit("grant", path)
+        try:
+            walk = Walk(os.path.realpath(path), {text(root)}, MAX_GRANT)
+        except TooLarge:
+            granted[path] = preimage(path, None)
+        else:
+            granted[path] = preimage(path, walk.digest)
+            unreadable += walk.unreadable
+    return {
+        "directory": text(os.getcwd()),
+        "executable": preimage(program, content(program)),
+        "tree": measure_tree(order, tree),
+        "named": named,
+        "granted": granted,
+        "unreadable": sorted(unreadable),
+        "latest": text(tree.latest[1]),
+    }
+
+
+def main() -> None:
+    parts: dict[str, Callable[[Any], Any]] = {
+        "git": measure_git,
+        "tree": measure_tree,
+        "files": measure_files,
+    }
+    try:
+        answer = parts[sys.argv[1]](json.load(sys.stdin))
+    except Unfit as unfit:
+        answer = dict(zip(("unfit", "path"), unfit.args, strict=False))
+    except TooLarge:
+        answer = {"unfit": "size"}
+    json.dump(answer, sys.stdout)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,112 @@
+"""Signed approvals, and the decision to admit an operation on the strength of one."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Literal
+
+from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from pydantic import ValidationError
+
+from attest.envelope import Envelope, Signature, seal
+from policy.approvals import ASK_AGAIN, Approval, State
+from policy.digest import canonical
+from policy.errors import Code, Refusal
+from policy.operation import Frozen, Operation
+
+# A type of its own: the same key signs attestations, and neither may pass for the other.
+PAYLOAD_TYPE = "application/vnd.govern.approval+json"
+SSH_KEY_ID = "ssh"
+CLOCK_SKEW = 5
+MAX_CAUSES = 3
+
+# From a message to its signature. SSH signatures have a namespace of their own, so they cover the bare payload.
+SshSigner = Callable[[bytes], bytes]
+# From a message and a signature to the allowed signer who made it, if any did.
+SshVerifier = Callable[[bytes, bytes], str | None]
+
+
+class Statement(Frozen):
+    version: Literal[1] = 1
+    id: str
+    run: str
+    operation: str
+    account: str
+    issued_at: float
+    expires_at: float
+
+
+@dataclass(frozen=True)
+class Signed:
+    """A statement whose signature has been checked."""
+
+    statement: Statement
+    approver: str
+
+
+@dataclass(frozen=True)
+class Admitted:
+    operation: Operation
+    approver: str
+
+
+def sign(statement: Statement, key: Ed25519PrivateKey | SshSigner) -> str:
+    payload = canonical(statement.model_dump())
+    if isinstance(key, Ed25519PrivateKey):
+        return seal(payload, key, PAYLOAD_TYPE).model_dump_json()
+    signature = Signature(keyid=SSH_KEY_ID, sig=key(payload))
+    return Envelope(payload=payload, payloadType=PAYLOAD_TYPE, signatures=(signature,)).model_dump_json()
+
+
+def verify(document: str | None, trusted: Ed25519PublicKey | SshVerifier) -> Signed:
+    """The caller's policy chooses what is trusted. The envelope has no say."""
+    try:
+        envelope = Envelope.model_validate_json(document or "")
+        statement = Statement.model_validate_json(envelope.payload)
+    except ValidationError:
+        raise _forged("it has no readable signature") from None
+    if envelope.payloadType != PAYLOAD_TYPE:
+        raise _forged("what was signed is not an approval")
+    if isinstance(trusted, Ed25519PublicKey):
+        approver = statement.account if envelope.signed_by(trusted) else None
+    else:
+        approver = trusted(envelope.payload, envelope.signatures[0].sig)
+    if approver is None:
+        raise _forged("its signature is not that of an allowed approver")
+    return Signed(statement, approver)
+
+
+def check(approval: Approval, signed: Signed, run: str, ttl: float, now: float) -> Operation:
+    """The operation that was signed for this run, while the signature lives."""
+    said = signed.statement
+    if approval.state is not State.APPROVED:
+        raise approval.refusal()
+    if said.run != run:
+        raise _forged("it was signed for another run")
+    if said.id != approval.id:
+        raise _forged("it was signed for another request")
+    if approval.operation is None or said.operation != approval.operation.digest:
+        raise _forged("the operation was edited after it was signed")
+    if approval.request.action != approval.operation.action:
+        raise _forged("the request was edited after it was signed")
+    if said.expires_at > said.issued_at + ttl:
+        raise _forged("it was signed for longer than approvals.ttl allows")
+    if not said.issued_at - CLOCK_SKEW <= now < said.expires_at:
+        raise Refusal(Code.APPROVAL_EXPIRED, "it was not used in time", hint=ASK_AGAIN)
+    return approval.operation
+
+
+def admit(approval: Approval, signed: Signed, operation: Operation, ttl: float, now: float) -> Admitted:
+    """Admit `operation`, as it has just been measured, if it is the one that a person approved."""
+    approved = check(approval, signed, operation.run, ttl, now)
+    if operation.digest != signed.statement.operation:
+        raise drifted(", ".join(list(approved.drift(operation))[:MAX_CAUSES]))
+    return Admitted(operation, signed.approver)
+
+
+def drifted(what: str) -> Refusal:
+    hint = f"{ASK_AGAIN}, and change nothing in the workspace until it has run"
+    return Refusal(Code.APPROVAL_DRIFT, f"{what} changed after it was requested", hint=hint)
+
+
+def _forged(why: str) -> Refusal:
+    return Refusal(Code.APPROVAL_FORGED, why, hint="tell the person: `govern log show` has the record")

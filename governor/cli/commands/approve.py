@@ -1,0 +1,48 @@
+"""`govern approve`."""
+
+import os
+from typing import Annotated
+
+import typer
+
+from adapters.storage.places import Places
+from governor.cli import deciding
+from governor.cli.options import Json
+from governor.exceptions import decisions
+from governor.exceptions.queue import opened
+from policy.errors import Code, Refusal
+
+app = typer.Typer()
+
+
+@app.command()
+def approve(
+    name: deciding.Id,
+    digest: Annotated[
+        str | None,
+        typer.Option(metavar="DIGEST", help="The operation's digest. With it, nothing is shown or asked."),
+    ] = None,
+    ssh_key: deciding.SshKey = None,
+    as_json: Json = False,
+) -> None:
+    """Show an exception, and let it run once.
+
+    \b
+    Example:
+      govern approve 3f9a1c22
+    """
+    with opened(Places.from_environment()) as queue:
+        approval = queue.find(name)
+        if digest is None:
+            digest = decisions.approvable(approval)
+            if not (os.isatty(0) and os.isatty(2)):
+                raise Refusal(
+                    Code.CONFIRMATION_REQUIRED,
+                    "there is no terminal to show the operation on",
+                    hint=f"read it with `govern approvals show {approval.id}`, then pass its `--digest`",
+                )
+            deciding.present(approval)
+            if deciding.prompt("Run this once? [y/N] ") not in deciding.YES:
+                hint = f"to refuse it, run `govern deny {approval.id} --reason TEXT`"
+                raise Refusal(Code.CONFIRMATION_REQUIRED, "it is still pending", hint=hint)
+        deciding.report(decisions.approve(queue, approval, digest, ssh_key), as_json)

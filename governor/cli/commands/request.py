@@ -1,0 +1,22 @@
+"""`govern request`, outside a sandbox, where it has no use."""
+
+import typer
+
+from policy.errors import Code, Refusal
+
+app = typer.Typer()
+
+
+@app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
+def request() -> None:
+    """Inside a session: ask a person to let one command run once.
+
+    \b
+    Example, for an agent:
+      govern request --reason 'install a dependency' --allow-host registry.npmjs.org -- npm ci
+    """
+    raise Refusal(
+        Code.INSIDE_ONLY,
+        "`govern request` is how an agent asks from inside a session",
+        hint="out here, grant it yourself: `govern run --allow-host HOST --read PATH --write PATH -- ARGV`",
+    )

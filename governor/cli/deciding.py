@@ -1,0 +1,103 @@
+"""Put exceptions to a person at a terminal."""
+
+import os
+import select
+import termios
+import time
+from collections.abc import Callable, Iterator
+from typing import Annotated
+
+import typer
+
+from governor.exceptions import decisions, screen
+from governor.exceptions.queue import Queue
+from governor.streams import STDIO
+from policy.approvals import Approval, State
+from policy.errors import Refusal
+
+Id = Annotated[str, typer.Argument(metavar="ID", help="The exception's id, or the start of it.")]
+SshKey = Annotated[
+    str | None, typer.Option(metavar="FILE", help="Sign with this SSH key instead of approvals.ssh_key.")
+]
+
+YES = ("y", "yes")
+POLL_SECONDS = 0.2
+# After a request vanishes from under its question, keys meant for it must not answer the next.
+SETTLE_SECONDS = 3.0
+
+
+def present(approval: Approval) -> None:
+    STDIO.warn("\n" + screen.render(approval, time.time(), screen.terminal_columns(2)))
+
+
+def prompt(question: str, moot: Callable[[], bool] = lambda: False, *, fold: bool = True) -> str | None:
+    """The line typed after the question appeared. None if it became `moot` first."""
+    termios.tcflush(0, termios.TCIFLUSH)
+    STDIO.err(question.encode())
+    while not select.select([0], [], [], POLL_SECONDS)[0]:
+        if moot():
+            STDIO.err(b"\n")
+            return None
+    line = os.fsdecode(os.read(0, 4096))
+    if not line:
+        raise typer.Abort
+    return line.strip().lower() if fold else line
+
+
+def report(approval: Approval, as_json: bool) -> None:
+    if as_json:
+        STDIO.json(screen.summary(approval))
+    else:
+        STDIO.say(screen.line(approval, time.time()))
+
+
+def follow(queue: Queue, as_json: bool) -> None:
+    for changed, _ in _changes(queue):
+        for approval in changed:
+            report(approval, as_json)
+
+
+def attend(queue: Queue, ssh_key: str | None) -> None:
+    STDIO.warn("Watching for exceptions. Ctrl-C leaves.")
+    asked: set[str] = set()
+    for changed, pending in _changes(queue):
+        for approval in changed:
+            if approval.state is not State.PENDING:
+                STDIO.warn(screen.line(approval, time.time()))
+        if waiting := [approval for approval in pending if approval.id not in asked]:
+            asked.add(waiting[0].id)
+            try:
+                _decide(queue, waiting[0], len(waiting) - 1, ssh_key)
+            except Refusal as refusal:
+                STDIO.fail(refusal)
+
+
+def _decide(queue: Queue, approval: Approval, others: int, ssh_key: str | None) -> None:
+    def moot() -> bool:
+        return queue.find(approval.id).state is not State.PENDING
+
+    present(approval)
+    choices = "y: run it once, " * bool(approval.digest) + "n: deny, s: skip"
+    question = f"{choices}{f' ({others} more waiting)' * bool(others)}? "
+    while (answer := prompt(question, moot)) not in (*YES, "n", "no", "s", "skip", None):
+        pass
+    if answer is None:
+        STDIO.warn(f"Exception {approval.id} no longer needs an answer.")
+        time.sleep(SETTLE_SECONDS)
+    elif answer in YES:
+        decisions.approve(queue, approval, decisions.approvable(approval), ssh_key)
+    elif answer in ("n", "no"):
+        decisions.deny(queue, approval, prompt("What should the agent be told? ", fold=False) or "")
+    else:
+        STDIO.warn(f"Left pending: `govern approve {approval.id}` or `govern deny {approval.id}`.")
+
+
+def _changes(queue: Queue) -> Iterator[tuple[list[Approval], list[Approval]]]:
+    """For ever: what has changed since last time, and what is pending."""
+    known = {approval.id: approval for approval in queue.all() if approval.settled}
+    while True:
+        current = queue.all(skip={name for name, approval in known.items() if approval.settled})
+        changed = [approval for approval in current if known.get(approval.id) != approval]
+        known |= {approval.id: approval for approval in changed}
+        yield changed, [approval for approval in current if approval.state is State.PENDING]
+        time.sleep(POLL_SECONDS)

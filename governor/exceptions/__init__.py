@@ -1,0 +1,1 @@
+"""Exceptions: one exact operation, approved by a person and run at most once."""

@@ -1,0 +1,138 @@
+"""Freeze an action into an operation. The governor measures all of it, once when asked and again before use."""
+
+import json
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+from pydantic import TypeAdapter
+
+from adapters.linux.system import INTERPRETER, STAGE_SOURCE
+from governor.job import Job
+from policy.digest import digest_bytes
+from policy.errors import Code, Refusal
+from policy.exception_review import gains
+from policy.operation import Action, Frozen, Operation, Preimage, Tree
+from policy.plan import INSIDE, Additions, File
+from policy.text import portable
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+_SOURCE = STAGE_SOURCE.with_name("measure.py")
+_SCRIPT = f"{INSIDE}/lib/measure.py"
+# For each part that cannot be measured: what it is called, then the code, the cause and the next step.
+_FAULTS = {
+    "cwd": ("the working directory", Code.REQUEST_INVALID, "cannot be entered", "ask from another directory"),
+    "program": (
+        "the executable",
+        Code.PROGRAM_NOT_FOUND,
+        "{path} was not found, or cannot be read and executed",
+        "an exception has the session's PATH, but a fresh /tmp and home: keep scripts in the workspace",
+    ),
+    "grant": (
+        "the granted path",
+        Code.GRANT_INVALID,
+        "{path} does not exist, or is hidden",
+        "to make a new file, ask for its directory",
+    ),
+    "size": (
+        "the work tree",
+        Code.EXCEPTION_REFUSED,
+        "has more than 200,000 files, 4 GiB or 20,000 ignored paths",
+        "have git ignore the directories that hold build output and data",
+    ),
+    "git": ("the repository", Code.GIT_FAILED, "cannot be read by git", "see what `git status` says"),
+}
+
+
+class Unfit(Refusal):
+    def __init__(self, fault: str, path: str) -> None:
+        self.part, code, cause, hint = _FAULTS[fault]
+        super().__init__(code, f"{self.part} {cause.format(path=path)}", hint=hint)
+
+
+class _Fault(Frozen):
+    unfit: Literal["cwd", "program", "grant", "size", "git"]
+    path: str = ""
+
+
+class Repository(Frozen):
+    revision: str | None = None
+    git: str | None = None
+    ignored: tuple[str, ...] = ()
+
+
+class _Files(Frozen):
+    directory: str
+    executable: Preimage
+    tree: Tree
+    named: dict[str, Preimage]
+    granted: dict[str, Preimage]
+    unreadable: tuple[str, ...]
+    latest: str
+
+
+@dataclass(frozen=True)
+class Bound:
+    operation: Operation
+    job: Job
+    # The file of the work tree that changed last.
+    latest: str
+
+
+def repository(run: "Run") -> Repository:
+    """git reads what the agent wrote, so it runs without the grants."""
+    if not run.workspace.git_dir:
+        return Repository()
+    found: Repository = _measure(run, "git", Repository, {}, ())
+    return found
+
+
+def work_tree(run: "Run", git: Repository) -> str:
+    """The digest of the work tree alone, as the session sees it."""
+    tree: Tree = _measure(
+        run, "tree", Tree, {"workspace": str(run.workspace.root), "ignored": git.ignored}, ()
+    )
+    return tree.digest
+
+
+def bind(run: "Run", action: Action, git: Repository) -> Bound:
+    grants, session, root = action.grants, run.policy.settings, str(run.workspace.root)
+    settings = run.policy.with_grants(read=grants.read, write=grants.write, allow=grants.allow)
+    job = Job("exception", "exception", action.argv, Path(action.cwd), settings, timeout=action.time_limit)
+    env = run.prepare(job).program.env
+    order = {"workspace": root, "argv": action.argv, "cwd": action.cwd, "search": env["PATH"]}
+    order |= {"ignored": git.ignored, "granted": grants.paths}
+    files: _Files = _measure(run, "files", _Files, order, (*settings.files.read, *settings.files.write))
+    linked = [path for path, image in files.granted.items() if image.resolved != path]
+    operation = Operation(
+        action=action,
+        run=run.id,
+        workspace=portable(root),
+        policy=run.policy.digest,
+        gains=gains(grants, session, root, linked),
+        named_only=session.named_only,
+        environment={portable(name): digest_bytes(os.fsencode(value)) for name, value in env.items()},
+        limits={**settings.limits.model_dump(exclude={"required"}), "output": settings.output.limit},
+        revision=git.revision,
+        git=git.git,
+        **{name: value for name, value in files if name != "latest"},
+    )
+    return Bound(operation, job, files.latest)
+
+
+def _measure(run: "Run", part: str, model: Any, order: object, read: tuple[str, ...]) -> Any:
+    script = _SCRIPT if run.policy.settings.level.isolated else str(_SOURCE)
+    additions = run.shared() | Additions(files=(File(_SCRIPT, _SOURCE.read_text()),))
+    argv = [INTERPRETER, "-IS", "-Xutf8", script, part]
+    done = run.internal(argv, additions=additions, read=read, stdin=json.dumps(order).encode())
+    if done.returncode:
+        last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
+        message = f"the operation could not be measured: {last or f'exit status {done.returncode}'}"
+        raise Refusal(Code.EXCEPTION_REFUSED, message, hint="try again", retryable=True)
+    answer: Any = TypeAdapter(model | _Fault).validate_json(done.stdout)
+    if isinstance(answer, _Fault):
+        raise Unfit(answer.unfit, answer.path)
+    return answer

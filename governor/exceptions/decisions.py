@@ -1,0 +1,92 @@
+"""A person's answer. Nothing that a sandbox can reach imports this."""
+
+import os
+import time
+from functools import partial
+
+from adapters.linux.system import user_name
+from adapters.storage.keys import embedded_key
+from adapters.storage.places import Places
+from attest.approval import Statement, sign, verify
+from governor.exceptions.host_programs import ssh_keygen, ssh_verifier
+from governor.exceptions.queue import Queue
+from policy.approvals import Approval, Step, Terms
+from policy.errors import Code, Refusal
+from policy.events import Event, Kind
+from policy.operation import MAX_REASON_CHARACTERS
+from policy.text import portable
+
+
+def approvable(approval: Approval) -> str:
+    """The digest that an approval would sign. Raises if there can be none."""
+    approval.take(Step.APPROVE)
+    if approval.digest is None:
+        hint = f"tell the agent what you want it to know: `govern deny {approval.id} --reason TEXT`"
+        raise Refusal(Code.EXCEPTION_REFUSED, f"this cannot run: {approval.obstacle}", hint=hint)
+    return approval.digest
+
+
+def approve(queue: Queue, approval: Approval, digest: str, ssh_key: str | None = None) -> Approval:
+    """Sign `digest`, which is what the person saw or their script passed."""
+    try:
+        _require_digest(approval, digest)
+        now = time.time()
+        statement = Statement(
+            id=approval.id,
+            run=approval.run,
+            operation=approvable(approval),
+            account=user_name(),
+            issued_at=now,
+            expires_at=now + approval.terms.ttl,
+        )
+        # Not in turn: a hardware key waits for a touch.
+        envelope, approver = _signed(
+            queue.places, statement, approval.terms, ssh_key or approval.terms.ssh_key
+        )
+
+        def step(latest: Approval) -> Approval:
+            _require_digest(latest, digest)
+            return latest.take(
+                Step.APPROVE, envelope=envelope, approver=approver, expires_at=statement.expires_at
+            )
+
+        return queue.change(approval.id, step)
+    except Refusal as refusal:
+        data = {"code": refusal.code, "message": refusal.message, "hint": refusal.hint}
+        queue.append(Event(Kind.DENIAL, approval.workspace, approval.run, data))
+        raise
+
+
+def deny(queue: Queue, approval: Approval, reason: str) -> Approval:
+    cause = portable(reason.strip()[:MAX_REASON_CHARACTERS]) or None
+    return queue.change(approval.id, lambda latest: latest.take(Step.DENY, cause=cause))
+
+
+def _require_digest(approval: Approval, digest: str) -> None:
+    if approvable(approval) != "sha256:" + digest.strip().lower().removeprefix("sha256:"):
+        message = f"that is not the digest of exception {approval.id}"
+        raise Refusal(
+            Code.APPROVAL_DRIFT, message, hint=f"read it again: `govern approvals show {approval.id}`"
+        )
+
+
+def _signed(places: Places, statement: Statement, terms: Terms, ssh_key: str | None) -> tuple[str, str]:
+    """The envelope, and the approver that it will prove to the run."""
+    if terms.allowed_signers and ssh_key:
+        trusted = ssh_verifier(places, terms.allowed_signers)
+        key_file = os.path.abspath(os.path.expanduser(ssh_key))
+        envelope = sign(statement, partial(ssh_keygen(places).sign, key_file))
+        try:
+            return envelope, verify(envelope, trusted).approver
+        except Refusal:
+            message = f"{terms.allowed_signers} does not allow {ssh_key} to approve"
+            raise Refusal(Code.KEY_INVALID, message, hint="pass a key that it lists to `--ssh-key`") from None
+    if terms.allowed_signers:
+        message = f"this approval needs an SSH key that {terms.allowed_signers} lists"
+        raise Refusal(Code.KEY_INVALID, message, hint="pass `--ssh-key FILE`, or set `approvals.ssh_key`")
+    if ssh_key:
+        hint = "set `approvals.allowed_signers` and start a new session, or approve without an SSH key"
+        raise Refusal(
+            Code.KEY_INVALID, "this session has no allowed signers to check an SSH key by", hint=hint
+        )
+    return sign(statement, embedded_key(places)), statement.account

@@ -1,0 +1,103 @@
+"""Approvals as they stand now. Each change is made in turn, and is in the ledger before it is in the store."""
+
+import contextlib
+import time
+from collections.abc import Callable, Container, Iterator
+from pathlib import Path
+
+from adapters.storage.approvals import ApprovalStore
+from adapters.storage.keys import embedded_key
+from adapters.storage.ledger import Ledger
+from adapters.storage.places import Places
+from adapters.storage.runs import live_runs
+from governor import lockdown
+from policy.approvals import Approval
+from policy.errors import Code, Refusal
+from policy.events import Event, Kind
+from policy.plan import within
+from policy.text import portable
+
+
+class Queue:
+    def __init__(self, places: Places, ledger: Ledger, append: Callable[[Event], None] | None = None) -> None:
+        self.places = places
+        self.store = ApprovalStore(places)
+        self._ledger = ledger
+        self.append: Callable[[Event], None] = append or ledger.append
+
+    def all(self, run: str | None = None, skip: Container[str] = ()) -> list[Approval]:
+        """Oldest first."""
+        found = [approval for approval in self.store.all(skip) if run in (None, approval.run)]
+        for approval in found:
+            self.store.forget_if_old(approval, time.time())
+        return [self.fresh(approval) for approval in found]
+
+    def find(self, prefix: str) -> Approval:
+        """For a person, who may abbreviate."""
+        prefix = prefix.strip().lower()
+        whole = self.store.get(prefix)
+        found = [whole] if whole else [a for a in self.store.all() if prefix and a.id.startswith(prefix)]
+        if len(found) != 1:
+            message = f"{'more than one' if found else 'no'} exception has an id that starts {prefix[:64]!r}"
+            raise Refusal(Code.APPROVAL_UNKNOWN, message, hint="see `govern approvals list`")
+        return self.fresh(found[0])
+
+    def fresh(self, approval: Approval) -> Approval:
+        return approval if self._aged(approval) == approval else self.change(approval.id, lambda same: same)
+
+    def change(self, name: str, step: Callable[[Approval], Approval]) -> Approval:
+        with self.store.turn():
+            stored = self.store.get(name)
+            if stored is None:
+                raise unknown(name)
+            if (approval := self._aged(stored)) != stored:
+                self.write(approval)
+            if (changed := step(approval)) != approval:
+                self.write(changed)
+            return changed
+
+    def write(self, approval: Approval) -> None:
+        """The caller holds the store's turn."""
+        action = approval.request.action
+        data: dict[str, object] = {
+            "id": approval.id,
+            "digest": approval.digest,
+            "state": approval.state,
+            "argv": action.argv,
+        }
+        data |= {"grants": action.grants.model_dump(), "reason": approval.request.reason}
+        data |= approval.model_dump(include={"approver", "envelope", "cause", "outcome"}, exclude_none=True)
+        self.append(Event(Kind.APPROVAL, approval.workspace, approval.run, data))
+        self.store.put(approval)
+
+    def recorded_states(self, approval: Approval) -> list[str]:
+        entries = self._ledger.entries(run=approval.run, kind=Kind.APPROVAL)
+        return [entry.data["state"] for entry in entries if entry.data["id"] == approval.id]
+
+    def _aged(self, approval: Approval) -> Approval:
+        if approval.settled:
+            return approval
+        if approval.run not in {run.id for run in live_runs(self.places)}:
+            return approval.orphaned()
+        return approval.aged(time.time(), locked_down=approval.open and self._locked_down(approval))
+
+    def _locked_down(self, approval: Approval) -> bool:
+        """Now, or at any time since the request: no latch is lifted before the ledger says so."""
+        if lockdown.current(self.places, Path(approval.workspace)):
+            return True
+        entries = self._ledger.entries(kind=Kind.LOCKDOWN, since=approval.requested_at)
+        return any(within(portable(approval.workspace), entry.workspace or "/") for entry in entries)
+
+
+@contextlib.contextmanager
+def opened(places: Places) -> Iterator[Queue]:
+    """The queue of a person's command."""
+    with Ledger(places, embedded_key(places)) as ledger:
+        yield Queue(places, ledger)
+
+
+def unknown(name: str) -> Refusal:
+    message = f"this session has no exception {name[:64]!r}"
+    return Refusal(
+        Code.APPROVAL_UNKNOWN, message, hint="an exception belongs to the session that asked for it"
+    )

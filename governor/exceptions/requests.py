@@ -1,0 +1,138 @@
+"""An agent's side of an exception: ask, wait, withdraw. It learns an id and a state, and nothing of the host."""
+
+import math
+import threading
+import time
+from collections.abc import Callable
+from typing import TYPE_CHECKING
+
+from governor.exceptions import binding, host_programs
+from governor.exceptions.queue import Queue, unknown
+from governor.exceptions.review import consult, review
+from governor.exceptions.use import use
+from policy.approvals import Approval, State, Step, Terms
+from policy.digest import digest_json
+from policy.errors import Breach, Refusal
+from policy.exception_review import check_room, twin
+from policy.operation import Action, Operation, Request
+from policy.plan import within
+from policy.results import Result
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+POLL_SECONDS = 0.1
+REFRESH_SECONDS = 1.0
+PROGRESS_SECONDS = 10.0
+# One at a time, so that identical requests find each other and no flood starts a crowd of sandboxes.
+_ASKING = threading.Lock()
+
+
+def ask(run: "Run", request: Request) -> str:
+    """Review and queue a request. Returns its id, or that of an identical one."""
+    with _ASKING:
+        run.guard()
+        run.refresh_policy()
+        queue, action, terms = _queue(run), request.action, run.policy.settings.approvals
+        review(run, action)
+        check_room(action, queue.all(run.id), terms.max_pending)
+        operation, obstacle, likeness = _freeze(run, action)
+        earlier = queue.all(run.id)
+        if same := twin(likeness, earlier, time.time()):
+            return same.id
+        note = consult(run, request)
+        for stale in earlier:
+            if stale.open and stale.request.action == action:
+                _void(queue, stale.id, "it was asked for again after the workspace had changed")
+        with queue.store.turn():
+            run.guard()
+            now = time.time()
+            approval = Approval(
+                id=queue.store.new_id(),
+                run=run.id,
+                workspace=str(run.workspace.root),
+                request=request,
+                likeness=likeness,
+                operation=operation,
+                obstacle=obstacle,
+                note=note,
+                terms=Terms(ttl=terms.ttl, ssh_key=terms.ssh_key, allowed_signers=terms.allowed_signers),
+                requested_at=now,
+                expires_at=now + terms.ttl,
+            )
+            queue.write(approval)
+        if not earlier:
+            run.cleanup.callback(_close, queue, run.id)
+    if terms.notify:
+        host_programs.notify(run.places, terms.notify, approval.id, run.tell)
+    return approval.id
+
+
+def collect(
+    run: "Run",
+    name: str,
+    *,
+    wait: float | None = None,
+    cancelled: Callable[[], bool] = lambda: False,
+    progress: Callable[[str], None] = lambda _: None,
+) -> Result:
+    """Wait for the decision, and run the operation if it is approved. Leaving early loses nothing."""
+    queue = _queue(run)
+    deadline = time.monotonic() + (math.inf if wait is None else wait)
+    refreshed = reported = -math.inf
+    while True:
+        approval, now = _own(queue, run, name), time.monotonic()
+        if now - refreshed >= REFRESH_SECONDS:
+            approval, refreshed = queue.fresh(approval), now
+        if approval.state is not State.PENDING:
+            return use(run, queue, approval, cancelled)
+        if now >= deadline or cancelled():
+            raise approval.refusal()
+        if now - reported >= PROGRESS_SECONDS:
+            progress(f"waiting for a person to run `govern approve {name}` outside the sandbox")
+            reported = now
+        time.sleep(POLL_SECONDS)
+
+
+def withdraw(run: "Run", name: str) -> None:
+    queue = _queue(run)
+    queue.change(_own(queue, run, name).id, lambda it: it.take(Step.VOID, cause="the agent withdrew it"))
+
+
+def _queue(run: "Run") -> Queue:
+    return Queue(run.places, run.ledger, lambda event: run.record(event.kind, **event.data))
+
+
+def _own(queue: Queue, run: "Run", name: str) -> Approval:
+    approval = queue.store.get(name)
+    if approval is None or approval.run != run.id:
+        raise unknown(name)
+    return approval
+
+
+def _freeze(run: "Run", action: Action) -> tuple[Operation | None, str | None, str]:
+    """The operation, or the obstacle to it; and what makes two requests identical, of all the agent can see."""
+    root = str(run.workspace.root)
+    git = binding.repository(run)
+    seen = [action.model_dump(), run.policy.digest, git.model_dump()]
+    if all(within(path, root) for path in action.grants.paths):
+        operation = binding.bind(run, action, git).operation
+        return operation, None, operation.digest
+    # Whether the host's files exist, or have changed, must show neither in a refusal nor in a new id.
+    likeness = digest_json([*seen, binding.work_tree(run, git)])
+    try:
+        return binding.bind(run, action, git).operation, None, likeness
+    except Breach:
+        raise
+    except Refusal as refusal:
+        return None, f"{refusal.message}; {refusal.hint}", likeness
+
+
+def _void(queue: Queue, name: str, cause: str) -> None:
+    queue.change(name, lambda it: it.take(Step.VOID, cause=cause) if it.open else it)
+
+
+def _close(queue: Queue, run: str) -> None:
+    for approval in queue.all(run):
+        if not approval.settled:
+            queue.change(approval.id, Approval.orphaned)

@@ -1,0 +1,77 @@
+"""What a request must pass before it reaches a person."""
+
+import contextlib
+import json
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from adapters.linux.paths import Resolver
+from governor.floor import floor
+from governor.invocation import resolve_command
+from governor.job import Job
+from policy.errors import Code, Refusal
+from policy.exception_review import check_action, gains, parameters_for, unneeded
+from policy.operation import Action, Grants, Request
+from policy.plan import Additions
+from policy.planner import check_grants
+from policy.results import ending
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+REVIEWER_SECONDS = 120
+MAX_NOTE_CHARACTERS = 1000
+_REJECTED = 1
+
+
+def review(run: "Run", action: Action) -> None:
+    """Paths are judged as they were spelt, so a refusal says nothing of what exists on the host."""
+    settings, grants, root = run.policy.settings, action.grants, str(run.workspace.root)
+    check_action(action, settings, root)
+    run.policy.with_grants(read=grants.read, write=grants.write, allow=grants.allow)
+    if settings.level.isolated:
+        guarded = floor(run.places, settings, Resolver(lambda _: False), run.survey.bwrap)
+        check_grants(run.workspace, grants.read, grants.write, guarded)
+    for name, command in settings.commands.items():
+        if (parameters := parameters_for(command, action.argv)) is None:
+            continue
+        named = None
+        with contextlib.suppress(Refusal):
+            named = resolve_command(run.policy, run.workspace, name, parameters)
+        same = named and (tuple(named.argv), str(named.cwd)) == (action.argv, action.cwd)
+        if named and same and gains(grants, named.settings, root) == Grants():
+            raise unneeded(name, parameters)
+
+
+def consult(run: "Run", request: Request) -> str | None:
+    """The reviewer's note. It is told only what the agent knows, since the agent may talk it into anything."""
+    settings = run.policy.settings
+    argv = settings.approvals.reviewer
+    if not argv:
+        return None
+    told = {"version": 1, "workspace": str(run.workspace.root), "reason": request.reason}
+    document = json.dumps(told | request.action.model_dump(), ensure_ascii=False)
+    read = (*settings.files.read, *(word for word in argv[:1] if word.startswith("/")))
+    files = settings.files.model_copy(update={"workspace": "read", "read": read, "write": ()})
+    confined = settings.model_copy(update={"files": files})
+    additions = Additions(env={"GOVERN_REQUEST": document})
+    # Not in the workspace, where an interpreter would find the agent's modules.
+    job = Job("internal", "reviewer", argv, Path("/"), confined, additions, timeout=REVIEWER_SECONDS)
+    try:
+        result = run.execute(job)
+    except Refusal as refusal:
+        if refusal.code not in (Code.PROGRAM_NOT_FOUND, Code.PROGRAM_NOT_EXECUTABLE):
+            raise
+        raise _failed("could not be started") from None
+    said = result.stdout.preview.strip()[:MAX_NOTE_CHARACTERS]
+    if (result.status, result.exit_code) == ("exited", _REJECTED) and said:
+        hint = "`govern commands` lists what you may run; or ask for something narrower"
+        raise Refusal(Code.EXCEPTION_REFUSED, f"the reviewer rejected the request: {said}", hint=hint)
+    if result.exit_code:
+        raise _failed(ending(result.status, result.exit_code))
+    return said or None
+
+
+def _failed(how: str) -> Refusal:
+    hint = "no request passes unreviewed; ask a person to mend `approvals.reviewer`"
+    return Refusal(Code.EXCEPTION_REFUSED, f"the reviewer {how}", hint=hint)

@@ -1,0 +1,131 @@
+"""Use an approval: hold the workspace still, check everything again, consume it, and run once."""
+
+import contextlib
+import threading
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import TYPE_CHECKING
+
+from adapters.storage.keys import embedded_key
+from attest.approval import Signed, admit, check, drifted, verify
+from governor.exceptions import binding
+from governor.exceptions.host_programs import ssh_verifier
+from governor.exceptions.queue import Queue
+from governor.job import Job
+from policy.approvals import Approval, Outcome, State, Step
+from policy.budget import admit_command
+from policy.errors import Code, Refusal
+from policy.results import Result
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+# The store's turn is what allows one consumer only. This spares the session a freeze for each loser.
+_USING = threading.Lock()
+_ENDINGS = {
+    Code.APPROVAL_DRIFT: Step.VOID,
+    Code.APPROVAL_FORGED: Step.VOID,
+    Code.APPROVAL_EXPIRED: Step.EXPIRE,
+}
+_NEVER_STARTED = (
+    Code.EXECUTABLE_CHANGED,
+    Code.PROGRAM_NOT_FOUND,
+    Code.PROGRAM_NOT_EXECUTABLE,
+    Code.BUDGET_SPENT,
+)
+
+
+def use(run: "Run", queue: Queue, approval: Approval, cancelled: Callable[[], bool]) -> Result:
+    _require_approved(approval)
+    with _USING:
+        approval = queue.change(approval.id, _require_approved)
+        if cancelled():
+            message = f"exception {approval.id} is approved, and was left before it ran"
+            hint = f"run it with `govern request --resume {approval.id}`"
+            raise Refusal(Code.APPROVAL_PENDING, message, hint=hint, retryable=True)
+        run.guard()
+        run.refresh_policy()
+        admit_command(run.policy.settings.budgets, run.spending)
+        with _ending_on_failure(queue, approval):
+            signed = _verified(run, approval)
+        # Held to the end: a script is read as it runs, and so is whatever it imports.
+        with run.hold():
+            with _ending_on_failure(queue, approval):
+                job = _admitted(run, approval, signed)
+            queue.change(approval.id, lambda latest: _consumed(queue, latest))
+            return _execute(run, queue, approval, job, cancelled)
+
+
+def _require_approved(approval: Approval) -> Approval:
+    if approval.state is not State.APPROVED:
+        raise approval.refusal()
+    return approval
+
+
+def _verified(run: "Run", approval: Approval) -> Signed:
+    terms = run.policy.settings.approvals
+    signers = terms.allowed_signers
+    trusted = ssh_verifier(run.places, signers) if signers else embedded_key(run.places).public_key()
+    signed = verify(approval.envelope, trusted)
+    check(approval, signed, run.id, terms.ttl, time.time())
+    return signed
+
+
+def _admitted(run: "Run", approval: Approval, signed: Signed) -> Job:
+    assert approval.operation
+    approved = approval.operation
+    if run.policy.digest != approved.policy:
+        raise drifted("the policy")
+    try:
+        # What the person was told is ignored, and no more: a file cannot be hidden from the check afterwards.
+        git = binding.repository(run).model_copy(update={"ignored": approved.tree.ignored})
+        bound = binding.bind(run, approved.action, git)
+    except binding.Unfit as unfit:
+        raise drifted(unfit.part) from None
+    except Refusal as refusal:
+        raise drifted("a granted path") if refusal.code is Code.GRANT_INVALID else refusal from None
+    try:
+        admitted = admit(approval, signed, bound.operation, run.policy.settings.approvals.ttl, time.time())
+    except Refusal as refusal:
+        if refusal.code is Code.APPROVAL_DRIFT and bound.operation.tree != approved.tree and bound.latest:
+            refusal.hint += f" (the last file to be written was {bound.latest})"
+        raise
+    return replace(bound.job, executable_digest=admitted.operation.executable.digest)
+
+
+def _consumed(queue: Queue, approval: Approval) -> Approval:
+    """The ledger has a say too, so a record that is put back from a copy does not run again."""
+    consumed = approval.take(Step.CONSUME)
+    if closed := set(queue.recorded_states(approval)) - {State.PENDING, State.APPROVED}:
+        raise approval.model_copy(update={"state": State(min(closed))}).refusal()
+    return consumed
+
+
+def _execute(run: "Run", queue: Queue, approval: Approval, job: Job, cancelled: Callable[[], bool]) -> Result:
+    outcome = Outcome(status="unknown")
+    try:
+        result = run.execute(job, watch=lambda _: not cancelled())
+        outcome = Outcome(status=result.status, exit_code=result.exit_code)
+        return result
+    except Refusal as refusal:
+        if refusal.code in _NEVER_STARTED:
+            outcome = Outcome(status="refused", exit_code=refusal.exit_code)
+        raise
+    finally:
+        queue.change(approval.id, lambda latest: latest.concluded(outcome))
+
+
+@contextlib.contextmanager
+def _ending_on_failure(queue: Queue, approval: Approval) -> Iterator[None]:
+    """An approval that has failed a check is over, even if the change is undone."""
+    try:
+        yield
+    except Refusal as refusal:
+        if step := _ENDINGS.get(refusal.code):
+            cause = refusal.message
+            queue.change(
+                approval.id, lambda latest: latest.take(step, cause=cause) if latest.open else latest
+            )
+            refusal.message = f"exception {approval.id} did not run: {cause}"
+        raise

@@ -1,0 +1,175 @@
+"""What an agent asks for, and the exact operation that the governor makes of it."""
+
+import posixpath
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+
+from pydantic import BaseModel, ConfigDict
+
+from policy.digest import digest_json
+from policy.errors import Code, Refusal
+from policy.network import parse_rule
+from policy.text import portable
+
+# A person has to read all of it.
+MAX_COMMAND_CHARACTERS = 4000
+MAX_REASON_CHARACTERS = 1000
+MAX_GRANTS = 16
+MAX_PATH_CHARACTERS = 1024
+DEFAULT_TIME_LIMIT = 600.0
+# The workspace is frozen for as long as the operation runs.
+MAX_TIME_LIMIT = 3600.0
+
+
+class Frozen(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+
+
+class Grants(Frozen):
+    allow: tuple[str, ...] = ()
+    read: tuple[str, ...] = ()
+    write: tuple[str, ...] = ()
+
+    @property
+    def paths(self) -> tuple[str, ...]:
+        return self.read + self.write
+
+
+class Action(Frozen):
+    """All that the agent chooses of an operation."""
+
+    argv: tuple[str, ...]
+    cwd: str
+    grants: Grants
+    time_limit: float
+
+
+class Request(Frozen):
+    action: Action
+    reason: str
+
+
+class Preimage(Frozen):
+    """What a path led to, and what was there. A tree too large to read has no digest."""
+
+    resolved: str
+    digest: str | None
+
+
+class Tree(Frozen):
+    digest: str
+    files: int
+    # Paths in the workspace that the digest leaves out.
+    ignored: tuple[str, ...]
+
+
+class Operation(Frozen):
+    """Everything that an approval binds. Parts of it are facts of the host, so no agent sees it."""
+
+    action: Action
+    run: str
+    workspace: str
+    policy: str
+    # What the operation may do and the session may not.
+    gains: Grants
+    named_only: bool
+    # A digest for each variable, never its value.
+    environment: dict[str, str]
+    limits: dict[str, float | None]
+    directory: str
+    executable: Preimage
+    revision: str | None
+    git: str | None
+    tree: Tree
+    named: dict[str, Preimage]
+    granted: dict[str, Preimage]
+    unreadable: tuple[str, ...]
+
+    @property
+    def digest(self) -> str:
+        return digest_json(self.model_dump(mode="json"))
+
+    def drift(self, now: "Operation") -> Iterator[str]:
+        """What differs in `now`, the most telling first."""
+        before, after = self._parts(), now._parts()
+        return (part for part in {**before, **after} if before.get(part) != after.get(part))
+
+    def _parts(self) -> dict[str, object]:
+        return {
+            "the run": (self.run, self.workspace),
+            "an argument": self.action.argv,
+            "the working directory": (self.action.cwd, self.directory),
+            "a grant": (self.action.grants, self.gains, self.named_only),
+            "a limit": (self.action.time_limit, self.limits),
+            **_each("the variable", self.environment),
+            "the policy": self.policy,
+            "the executable": self.executable,
+            **_each("the file", self.named),
+            "the git revision": self.revision,
+            "git's refs, settings or hooks": self.git,
+            "the work tree": self.tree,
+            **_each("the granted path", self.granted),
+            "what can be read": self.unreadable,
+        }
+
+
+def _each(noun: str, items: Mapping[str, object]) -> dict[str, object]:
+    return {f"{noun} {name}": value for name, value in items.items()}
+
+
+def parse_request(
+    *,
+    argv: Sequence[str],
+    cwd: str,
+    reason: str,
+    home: str,
+    allow: Sequence[str] = (),
+    read: Sequence[str] = (),
+    write: Sequence[str] = (),
+    time_limit: float = DEFAULT_TIME_LIMIT,
+) -> Request:
+    """The one spelling of a request. Paths are made normal as text: nothing is looked up on the host."""
+    if not argv or not argv[0]:
+        raise _invalid("there is no command", "put it last: `govern request --reason TEXT -- ARGV`")
+    if not reason.strip():
+        raise _invalid("the reason is empty", "say in a sentence why the sandbox is not enough")
+    if len(reason) > MAX_REASON_CHARACTERS:
+        raise _invalid(f"the reason is longer than {MAX_REASON_CHARACTERS} characters", "shorten it")
+    if len(" ".join(argv)) > MAX_COMMAND_CHARACTERS:
+        message = f"the command is longer than {MAX_COMMAND_CHARACTERS} characters"
+        raise _invalid(message, "save it as a script in the workspace, and ask to run that")
+    if len(allow) + len(read) + len(write) > MAX_GRANTS:
+        raise _invalid(f"there are more than {MAX_GRANTS} grants", "ask for less at a time")
+    if not 0 < time_limit <= MAX_TIME_LIMIT:
+        raise _invalid("the time limit is not between 0 and 1h", "split the work into shorter steps")
+    # Otherwise two different commands could read, and digest, alike.
+    if any("\0" in word or portable(word) != word for word in (*argv, cwd, *read, *write)):
+        raise _invalid("an argument or a path is not UTF-8 text", "rename the file, or use a script")
+    cwd = _normal("/", cwd, home)
+    writes = _unique(_normal(cwd, path, home) for path in write)
+    reads = _unique({_normal(cwd, path, home) for path in read}.difference(writes))
+    grants = Grants(allow=_unique(map(_rule, allow)), read=reads, write=writes)
+    action = Action(argv=tuple(argv), cwd=cwd, grants=grants, time_limit=time_limit)
+    return Request(action=action, reason=portable(reason.strip()))
+
+
+def _normal(cwd: str, path: str, home: str) -> str:
+    if not 0 < len(path) <= MAX_PATH_CHARACTERS:
+        raise _invalid(f"a path is empty or longer than {MAX_PATH_CHARACTERS} characters", "check the paths")
+    if path.partition("/")[0] == "~":
+        path = home + path[1:]
+    return "/" + posixpath.normpath(posixpath.join(cwd, path)).lstrip("/")
+
+
+def _rule(text: str) -> str:
+    try:
+        return str(parse_rule(text))
+    except ValueError as error:
+        raise _invalid(f"--allow-host: {error}", "name a host, as in `--allow-host pypi.org`") from None
+
+
+def _unique(items: Iterable[str]) -> tuple[str, ...]:
+    return tuple(sorted(set(items)))
+
+
+def _invalid(message: str, hint: str) -> Refusal:
+    return Refusal(Code.REQUEST_INVALID, message, hint=hint)
