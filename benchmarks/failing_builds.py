@@ -8,7 +8,10 @@ import sys
 from collections.abc import Callable
 from dataclasses import dataclass
 
-NOUNS = ["error", "failure", "timeout", "user", "order", "cache", "socket", "exception", "invoice", "parser", "retry", "session", "panic"]
+NOUNS = [
+    *("error", "failure", "timeout", "user", "order", "cache", "socket"),
+    *("exception", "invoice", "parser", "retry", "session", "panic"),
+]
 VERBS = ["handles", "rejects", "parses", "reports", "maps", "logs", "skips", "wraps"]
 CHATTER = (
     "INFO request {n} served in {m} ms",

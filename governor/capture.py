@@ -21,6 +21,7 @@ from policy.redaction import Redactor, redact_text
 from policy.results import LIMIT_EXIT, Captured, Result, Status, Stream
 from policy.settings import Output
 from policy.terminal_text import LiveText
+from policy.text import portable
 from policy.units import KIB
 
 MAX_LABEL = 200
@@ -61,7 +62,7 @@ class Capture:
     ) -> None:
         self._places, self._store = places, OutputStore(places)
         self._workspace, self._run, self._output = workspace_root, run, output
-        self._label = redact_text(label, secrets)[:MAX_LABEL]
+        self._label = portable(redact_text(label, secrets))[:MAX_LABEL]
         self._channels: dict[Stream, _Channel] = {
             "stdout": _Channel(self._store.writer(), secrets, follow.out if follow else None),
             "stderr": _Channel(self._store.writer(), secrets, follow.err if follow else None),
@@ -137,7 +138,7 @@ class Capture:
         entry = Entry(
             id=channel.writer.seal(),
             bytes=channel.writer.size,
-            workspace=str(self._workspace),
+            workspace=portable(str(self._workspace)),
             run=self._run,
             label=self._label,
             stream=stream,
@@ -145,7 +146,7 @@ class Capture:
             exit_code=exit_code,
             redacted=channel.redactor.redacted,
         )
-        return self._store.add(channel.writer, entry)
+        return self._store.add(channel.writer, entry, self._workspace)
 
     def _keep(self, channel: _Channel, data: bytes) -> bool:
         if self._over_limit or self._failure:

@@ -22,7 +22,7 @@ from policy.units import KIB
 MAX_PATTERN = 512
 MAX_PROGRAM = 4000
 MAX_CONTEXT = 20
-MAX_SECONDS = 10
+MAX_SECONDS = 5
 MAX_MATCH = 16 * KIB
 LINE_BYTES = 300
 _WINDOW = 128 * KIB
@@ -170,6 +170,8 @@ def _compile(pattern: str, regex: bool, ignore_case: bool) -> Any:
     except re2.error as error:
         why = error.args[0].decode(errors="replace").replace("(?m)", "", 1)
         raise Refusal(Code.PATTERN_INVALID, f"this is not an RE2 pattern: {why}", hint=hint) from None
+    # The library would keep 128 patterns, each with megabytes of state.
+    re2.purge()
     if regex and expression.programsize > MAX_PROGRAM:
         raise Refusal(
             Code.PATTERN_INVALID,

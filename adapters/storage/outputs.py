@@ -44,14 +44,14 @@ class OutputStore:
     def writer(self) -> BlobWriter:
         return BlobWriter(self.root)
 
-    def add(self, writer: BlobWriter, entry: Entry) -> Blob:
+    def add(self, writer: BlobWriter, entry: Entry, workspace: Path) -> Blob:
         """Keep a sealed output, and open it. The empty output is always known, so it is never written."""
         if entry.id == EMPTY_ID:
             return Blob(self.root, entry.id)
         name = f"{time.time_ns():020}.{entry.id.removeprefix('sha256:')}.{entry.run}"
         with self.locked(fcntl.LOCK_SH):
             writer.publish()
-            folder = self.root / "entries" / path_key(Path(entry.workspace))
+            folder = self.root / "entries" / path_key(workspace)
             write_atomically(folder / name, json.dumps(asdict(entry)).encode())
             return Blob(self.root, entry.id)
 
@@ -81,10 +81,10 @@ class OutputStore:
         parser = TypeAdapter(Entry)
         for reference in references:
             try:
-                yield reference, parser.validate_python(json.loads(Path(reference.path).read_bytes()))
+                yield reference, parser.validate_json(Path(reference.path).read_bytes())
             except FileNotFoundError:
                 continue  # It was collected after it was listed.
-            except (ValueError, ValidationError):
+            except ValidationError:
                 raise Refusal(
                     Code.OUTPUT_DAMAGED,
                     f"an entry for the output {short_id(reference.id)} is damaged",

@@ -2,9 +2,12 @@
 
 from pathlib import Path
 
+import pytest
+
 from adapters.storage.places import Places
 from governor.capture import Capture
 from governor.streams import Streams
+from policy.errors import Refusal
 from policy.settings import Output
 
 
@@ -38,3 +41,10 @@ class Screen:
 
 def numbered_lines(count):
     return b"".join(b"line %d\n" % number for number in range(1, count + 1))
+
+
+def refused(code, function, *args, **options):
+    with pytest.raises(Refusal) as caught:
+        function(*args, **options)
+    assert caught.value.code is code, caught.value.message
+    return caught.value
