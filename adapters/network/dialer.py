@@ -42,7 +42,7 @@ def _connect(sock: socket.socket, address: str, port: int) -> None:
 
 
 def _is_own(address: str) -> bool:
-    """Whether one of this machine's interfaces has the address: only then can it be a source. Sends nothing."""
+    """Whether the address is this machine's, as only then can it be a source. Nothing is sent."""
     try:
         with socket.socket(family(address), socket.SOCK_DGRAM) as probe:
             probe.bind((address, 0))
