@@ -16,7 +16,8 @@ pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExce
 VALID = [
     b"GET http://ok.test/a?b HTTP/1.1\r\nHost: no.test\r\n\r\n",
     b"POST http://ok.test:80/ HTTP/1.1\r\nHost: x\r\nContent-Length: 3\r\n\r\nabc",
-    b"POST http://ok.test/ HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n3\r\nabc\r\n0\r\nA: b\r\n\r\n",
+    b"POST http://ok.test/ HTTP/1.1\r\nHost: x\r\nTransfer-Encoding: chunked\r\n\r\n"
+    b"3\r\nabc\r\n0\r\nA: b\r\n\r\n",
     b"HEAD http://OK.test./ HTTP/1.0\r\nConnection: keep-alive, host\r\nUpgrade: h2c\r\n\r\n",
     b"GET http://no.test/ HTTP/1.1\r\nHost: ok.test\r\n\r\n",
     b"CONNECT no.test:443 HTTP/1.1\r\nHost: ok.test\r\n\r\n",

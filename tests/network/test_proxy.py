@@ -94,8 +94,8 @@ def test_a_name_that_resolves_to_a_private_address_needs_a_rule_for_it(site, add
 
 
 def test_only_addresses_that_pass_are_dialled_and_a_dead_one_is_passed_over(site):
-    names = {"site.test": ["10.0.0.1", "11.0.0.1", "12.0.0.1", "2600::1", "2600::2", PUBLIC]}
-    options = {"allow": ["site.test"], "deny": ["11.0.0.0/8"], "own": ["12.0.0.1"], "dead": ["2600::1"]}
+    names = {"site.test": ["10.0.0.1", "13.0.0.1", "12.0.0.1", "2600::1", "2600::2", PUBLIC]}
+    options = {"allow": ["site.test"], "deny": ["13.0.0.0/8"], "own": ["12.0.0.1"], "dead": ["2600::1"]}
     with Harness(site, names=names, **options) as proxy:
         assert proxy.fetch("http://site.test/").status == 200
     assert proxy.dialled == [("2600::1", 80), (PUBLIC, 80)]

@@ -55,7 +55,7 @@ def test_a_bad_rule_says_what_to_write(typed, advice):
     "text", ["2130706433", "0x7f.1", "0177.0.0.1", "127.1", "a\0.test", "fe80::1%lo", "a..b"]
 )
 def test_what_a_resolver_might_read_differently_is_not_a_host(text):
-    with pytest.raises(ValueError, match="."):
+    with pytest.raises(ValueError, match=r"octets|characters permitted|not a host name"):
         normalise_host(text)
 
 
