@@ -14,7 +14,7 @@ from policy.text import portable
 MAX_COMMAND_CHARACTERS = 4000
 MAX_REASON_CHARACTERS = 1000
 MAX_GRANTS = 16
-MAX_PATH_CHARACTERS = 1024
+MAX_GRANT_CHARACTERS = 2000
 DEFAULT_TIME_LIMIT = 600.0
 # The workspace is frozen for as long as the operation runs.
 MAX_TIME_LIMIT = 3600.0
@@ -49,7 +49,7 @@ class Request(Frozen):
 
 
 class Preimage(Frozen):
-    """What a path led to, and what was there. A tree too large to read has no digest."""
+    """What a path led to, and what was there. What is too large, or is not stored files, has no digest."""
 
     resolved: str
     digest: str | None
@@ -83,6 +83,8 @@ class Operation(Frozen):
     named: dict[str, Preimage]
     granted: dict[str, Preimage]
     unreadable: tuple[str, ...]
+    # What the session can write outside the workspace. The operation sees it too, and it is not measured.
+    shared: tuple[str, ...]
 
     @property
     def digest(self) -> str:
@@ -98,7 +100,7 @@ class Operation(Frozen):
             "the run": (self.run, self.workspace),
             "an argument": self.action.argv,
             "the working directory": (self.action.cwd, self.directory),
-            "a grant": (self.action.grants, self.gains, self.named_only),
+            "a grant": (self.action.grants, self.gains, self.named_only, self.shared),
             "a limit": (self.action.time_limit, self.limits),
             **_each("the variable", self.environment),
             "the policy": self.policy,
@@ -137,8 +139,10 @@ def parse_request(
     if len(" ".join(argv)) > MAX_COMMAND_CHARACTERS:
         message = f"the command is longer than {MAX_COMMAND_CHARACTERS} characters"
         raise _invalid(message, "save it as a script in the workspace, and ask to run that")
-    if len(allow) + len(read) + len(write) > MAX_GRANTS:
-        raise _invalid(f"there are more than {MAX_GRANTS} grants", "ask for less at a time")
+    asked = (*allow, *read, *write)
+    if len(asked) > MAX_GRANTS or sum(map(len, asked)) > MAX_GRANT_CHARACTERS:
+        message = f"there are more than {MAX_GRANTS} grants, or {MAX_GRANT_CHARACTERS} characters of them"
+        raise _invalid(message, "ask for less at a time")
     if not 0 < time_limit <= MAX_TIME_LIMIT:
         raise _invalid("the time limit is not between 0 and 1h", "split the work into shorter steps")
     # Otherwise two different commands could read, and digest, alike.
@@ -153,8 +157,8 @@ def parse_request(
 
 
 def _normal(cwd: str, path: str, home: str) -> str:
-    if not 0 < len(path) <= MAX_PATH_CHARACTERS:
-        raise _invalid(f"a path is empty or longer than {MAX_PATH_CHARACTERS} characters", "check the paths")
+    if not path:
+        raise _invalid("a path is empty", "write `.` for this directory")
     if path.partition("/")[0] == "~":
         path = home + path[1:]
     return "/" + posixpath.normpath(posixpath.join(cwd, path)).lstrip("/")

@@ -102,10 +102,14 @@ def bind(run: "Run", action: Action, git: Repository) -> Bound:
     grants, session, root = action.grants, run.policy.settings, str(run.workspace.root)
     settings = run.policy.with_grants(read=grants.read, write=grants.write, allow=grants.allow)
     job = Job("exception", "exception", action.argv, Path(action.cwd), settings, timeout=action.time_limit)
-    env = run.prepare(job).program.env
+    prepared = run.prepare(job)
+    env = prepared.program.env
     order = {"workspace": root, "argv": action.argv, "cwd": action.cwd, "search": env["PATH"]}
     order |= {"ignored": git.ignored, "granted": grants.paths}
     files: _Files = _measure(run, "files", _Files, order, (*settings.files.read, *settings.files.write))
+    for path, image in files.granted.items():
+        if (mount := prepared.plan.mount_at(image.resolved)) and mount.source is None:
+            raise Unfit("grant", path)
     linked = [path for path, image in files.granted.items() if image.resolved != path]
     operation = Operation(
         action=action,
@@ -114,6 +118,7 @@ def bind(run: "Run", action: Action, git: Repository) -> Bound:
         policy=run.policy.digest,
         gains=gains(grants, session, root, linked),
         named_only=session.named_only,
+        shared=tuple(map(portable, session.files.write)),
         environment={portable(name): digest_bytes(os.fsencode(value)) for name, value in env.items()},
         limits={**settings.limits.model_dump(exclude={"required"}), "output": settings.output.limit},
         revision=git.revision,

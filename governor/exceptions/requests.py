@@ -10,9 +10,10 @@ from governor.exceptions import binding, host_programs
 from governor.exceptions.queue import Queue, unknown
 from governor.exceptions.review import consult, review
 from governor.exceptions.use import use
-from policy.approvals import Approval, State, Step, Terms
+from governor.failures import as_refusal
+from policy.approvals import ASK_AGAIN, Approval, State, Step, Terms
 from policy.digest import digest_json
-from policy.errors import Breach, Refusal
+from policy.errors import Breach, Code, Refusal
 from policy.exception_review import check_room, twin
 from policy.operation import Action, Operation, Request
 from policy.plan import within
@@ -28,19 +29,21 @@ PROGRESS_SECONDS = 10.0
 _ASKING = threading.Lock()
 
 
-def ask(run: "Run", request: Request) -> str:
+def ask(run: "Run", request: Request, cancelled: Callable[[], bool] = lambda: False) -> str:
     """Review and queue a request. Returns its id, or that of an identical one."""
     with _ASKING:
+        if cancelled():
+            raise Refusal(Code.REQUEST_INVALID, "the request was left before it was queued", hint=ASK_AGAIN)
         run.guard()
         run.refresh_policy()
         queue, action, terms = _queue(run), request.action, run.policy.settings.approvals
-        review(run, action)
+        review(run, request)
         check_room(action, queue.all(run.id), terms.max_pending)
         operation, obstacle, likeness = _freeze(run, action)
         earlier = queue.all(run.id)
         if same := twin(likeness, earlier, time.time()):
             return same.id
-        note = consult(run, request)
+        note = consult(run, request, cancelled)
         for stale in earlier:
             if stale.open and stale.request.action == action:
                 _void(queue, stale.id, "it was asked for again after the workspace had changed")
@@ -124,7 +127,8 @@ def _freeze(run: "Run", action: Action) -> tuple[Operation | None, str | None, s
         return binding.bind(run, action, git).operation, None, likeness
     except Breach:
         raise
-    except Refusal as refusal:
+    except (Refusal, OSError) as error:
+        refusal = as_refusal(error)
         return None, f"{refusal.message}; {refusal.hint}", likeness
 
 

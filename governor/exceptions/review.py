@@ -2,6 +2,7 @@
 
 import contextlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -11,9 +12,10 @@ from governor.invocation import resolve_command
 from governor.job import Job
 from policy.errors import Code, Refusal
 from policy.exception_review import check_action, gains, parameters_for, unneeded
-from policy.operation import Action, Grants, Request
+from policy.operation import Grants, Request
 from policy.plan import Additions
 from policy.planner import check_grants
+from policy.redaction import redact_text
 from policy.results import ending
 
 if TYPE_CHECKING:
@@ -24,8 +26,14 @@ MAX_NOTE_CHARACTERS = 1000
 _REJECTED = 1
 
 
-def review(run: "Run", action: Action) -> None:
+def review(run: "Run", request: Request) -> None:
     """Paths are judged as they were spelt, so a refusal says nothing of what exists on the host."""
+    action = request.action
+    # The store, the ledger and the screen are also written by commands that cannot know what to redact.
+    words = (request.reason, *action.argv, action.cwd, *action.grants.paths, *action.grants.allow)
+    if any(redact_text(word, run.journal.secrets) != word for word in words):
+        hint = "have the command read it from its variable, which an exception has too"
+        raise Refusal(Code.REQUEST_INVALID, "the request holds the value of a secret", hint=hint)
     settings, grants, root = run.policy.settings, action.grants, str(run.workspace.root)
     check_action(action, settings, root)
     run.policy.with_grants(read=grants.read, write=grants.write, allow=grants.allow)
@@ -43,7 +51,7 @@ def review(run: "Run", action: Action) -> None:
             raise unneeded(name, parameters)
 
 
-def consult(run: "Run", request: Request) -> str | None:
+def consult(run: "Run", request: Request, cancelled: Callable[[], bool]) -> str | None:
     """The reviewer's note. It is told only what the agent knows, since the agent may talk it into anything."""
     settings = run.policy.settings
     argv = settings.approvals.reviewer
@@ -58,7 +66,7 @@ def consult(run: "Run", request: Request) -> str | None:
     # Not in the workspace, where an interpreter would find the agent's modules.
     job = Job("internal", "reviewer", argv, Path("/"), confined, additions, timeout=REVIEWER_SECONDS)
     try:
-        result = run.execute(job)
+        result = run.execute(job, watch=lambda _: not cancelled())
     except Refusal as refusal:
         if refusal.code not in (Code.PROGRAM_NOT_FOUND, Code.PROGRAM_NOT_EXECUTABLE):
             raise

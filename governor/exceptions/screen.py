@@ -107,7 +107,8 @@ def _binding(operation: Operation) -> list[_Row]:
     gaps = {
         "ignored": operation.tree.ignored,
         "unreadable": operation.unreadable,
-        "too large to read": [name for name, image in files.items() if not image.digest],
+        "writable by the session": operation.shared,
+        "not measured": [name for name, image in files.items() if not image.digest],
     }
     loose = [f"{why}: {', '.join(_some(_shallow_first(paths)))}" for why, paths in gaps.items() if paths]
     limit = _duration(operation.action.time_limit)

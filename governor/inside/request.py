@@ -50,7 +50,11 @@ def handle(call: Call, arguments: argparse.Namespace) -> int:
         else:
             streams.say(f"Withdrew exception {arguments.withdraw}.")
         return 0
-    name = ask(run, _request(call, arguments)) if arguments.resume is None else arguments.resume
+
+    def gone() -> bool:
+        return not call.connected()
+
+    name = ask(run, _request(call, arguments), gone) if arguments.resume is None else arguments.resume
     said: set[str] = set()
 
     def progress(text: str) -> None:
@@ -60,7 +64,7 @@ def handle(call: Call, arguments: argparse.Namespace) -> int:
 
     try:
         wait = 0 if arguments.no_wait else None
-        result = collect(run, name, wait=wait, cancelled=lambda: not call.connected(), progress=progress)
+        result = collect(run, name, wait=wait, cancelled=gone, progress=progress)
     except Refusal as refusal:
         if refusal.code is not Code.APPROVAL_PENDING:
             raise

@@ -50,6 +50,7 @@ DRIFTS = [
     ("a grant", {"action": changed(OPERATION.action, grants=Grants(write=("/data",)))}),
     ("a grant", {"gains": Grants()}),
     ("a grant", {"named_only": True}),
+    ("a grant", {"shared": ()}),
     ("a limit", {"action": changed(OPERATION.action, time_limit=601.0)}),
     ("a limit", {"limits": {"processes": 1.0}}),
     ("the variable PATH", {"environment": {"PATH": "sha256:ff"}}),

@@ -17,6 +17,7 @@ def test_the_screen_says_what_is_gained_and_what_is_not_bound():
         "read /data",
         "read and WRITE /out",
         "Not bound  ignored: .venv/",
+        "writable by the session: /cache",
         "untrusted",
         approval.digest,
     ):

@@ -95,6 +95,7 @@ def sample(argv=("./deploy.sh", "staging"), reason="to deploy", **grants):
         named={"lib.sh": Preimage(resolved="/w/lib.sh", digest="sha256:06")},
         granted={path: Preimage(resolved=path, digest="sha256:07") for path in request.action.grants.paths},
         unreadable=(),
+        shared=("/cache",),
     )
     times = {"terms": Terms(ttl=300), "requested_at": 1000, "expires_at": 1300}
     return Approval(

@@ -4,6 +4,7 @@ Symlinks and PATH mean here what they will mean to the operation, and lead nowhe
 argument names the part to run; the order comes on stdin and the answer goes to stdout, both as JSON.
 """
 
+import contextlib
 import hashlib
 import json
 import os
@@ -16,8 +17,8 @@ from typing import Any
 MAX_TREE = (200_000, 4 << 30)
 MAX_GRANT = (20_000, 512 << 20)
 MAX_IGNORED = 20_000
-# These differ from one sandbox to the next.
-PRIVATE = ("/proc/", "/dev/")
+# These differ from one moment to the next, and reading them can have effects.
+LIVE = ("/proc/", "/dev/", "/sys/")
 
 
 class TooLarge(Exception):
@@ -150,19 +151,18 @@ def measure_files(order: dict[str, Any]) -> dict[str, Any]:
     tree = walk_tree(order)
     unreadable, named, granted = tree.unreadable, {}, {}
     for path in mentioned(argv, program, search):
-        if os.path.isfile(path) and not os.path.realpath(path).startswith(PRIVATE):
+        if os.path.isfile(path) and not os.path.realpath(path).startswith(LIVE):
             readable = os.access(path, os.R_OK) and os.path.getsize(path) <= MAX_TREE[1]
             named[text(path)] = preimage(path, content(path) if readable else None)
     for path in order["granted"]:
         if not os.path.exists(path):
             raise Unfit("grant", path)
-        try:
-            walk = Walk(os.path.realpath(path), {text(root)}, MAX_GRANT)
-        except TooLarge:
-            granted[path] = preimage(path, None)
-        else:
-            granted[path] = preimage(path, walk.digest)
-            unreadable += walk.unreadable
+        granted[path] = preimage(path, None)
+        if not f"{os.path.realpath(path)}/".startswith(LIVE):
+            with contextlib.suppress(TooLarge):
+                walk = Walk(os.path.realpath(path), {text(root)}, MAX_GRANT)
+                granted[path] = preimage(path, walk.digest)
+                unreadable += walk.unreadable
     return {
         "directory": text(os.getcwd()),
         "executable": preimage(program, content(program)),
