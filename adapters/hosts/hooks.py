@@ -71,7 +71,8 @@ def read_call(host: Host, event: HookEvent, cwd: str) -> ToolCall:
             raise _malformed("its command is not text")
         return ToolCall(name, shell_action(_unwrapped(command)), fingerprint, command=command)
     if action is Action.EDIT:
-        paths = tuple(_absolute(path, event.cwd or cwd) for path in _written(name, given))
+        spellings = sorted({each for path in _written(name, given) for each in (path, _expanded(path))})
+        paths = tuple(PurePosixPath(event.cwd or cwd, path) for path in spellings)
         return ToolCall(name, action, fingerprint, writes=paths, lines=_changed_lines(name, given))
     return ToolCall(name, action, fingerprint)
 
@@ -130,12 +131,12 @@ def _patched(patch: str) -> Iterator[str]:
     return (match[1] for line in patch.split("\n") if (match := _PATCHED.match(line.lstrip())))
 
 
-def _absolute(path: str, cwd: str) -> PurePosixPath:
-    # Hosts read these spellings as more than a relative path.
+def _expanded(path: str) -> str:
+    """What some hosts take a path to mean. Others take it as it is, so both are checked."""
     path = path.strip().removeprefix("@")
     if path.startswith("file://"):
         path = unquote(path.removeprefix("file://"))
-    return PurePosixPath(cwd, re.sub(r"^~(?=/|$)", HOME, path))
+    return re.sub(r"^~(?=/|$)", HOME, path)
 
 
 def _changed_lines(tool: str, given: Mapping[str, Any]) -> frozenset[str]:
