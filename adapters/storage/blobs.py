@@ -17,6 +17,7 @@ from typing import BinaryIO, Self
 from adapters.storage.files import private_directory, sync_directory, write_atomically
 from policy.digest import digest_bytes, digest_id
 from policy.errors import Code, Refusal
+from policy.output_source import count_newlines
 from policy.results import short_id
 from policy.units import MIB
 
@@ -98,7 +99,7 @@ class BlobWriter:
             fd = os.open(private_directory(self._root / "blobs"), os.O_TMPFILE | os.O_WRONLY, 0o600)
             self._file = os.fdopen(fd, "wb")
         self._file.write(block)
-        self._newlines += block.count(b"\n")
+        self._newlines += count_newlines(block)
         self._index += _ROW.pack(zlib.crc32(block), self._newlines)
         if (written := self._file.tell()) % _WRITEBACK == 0:
             # This starts the disk's work now, so that little is left for the final fsync.
@@ -169,7 +170,7 @@ class Blob:
         low, high = 0, len(block)
         while high - low > 1:
             middle = (low + high) // 2
-            if (count := block.count(b"\n", low, middle)) >= wanted:
+            if (count := count_newlines(block[low:middle])) >= wanted:
                 high = middle
             else:
                 low, wanted = middle, wanted - count
@@ -178,7 +179,7 @@ class Blob:
     def line_at(self, offset: int) -> int:
         """The number of the line that holds this byte."""
         number, within = divmod(offset, BLOCK)
-        return self._newlines_before(number) + self._block(number).count(b"\n", 0, within) + 1
+        return self._newlines_before(number) + count_newlines(self._block(number)[:within]) + 1
 
     def _newlines_before(self, number: int) -> int:
         return self._rows[number - 1][1] if number else 0
@@ -198,7 +199,7 @@ class Blob:
         if digest_bytes(data) != self.id:
             raise self._damaged("its bytes do not match its id")
         self._cached[0] = data
-        return [(zlib.crc32(data), data.count(b"\n"))]
+        return [(zlib.crc32(data), count_newlines(data))]
 
     def _read_index(self, path: Path) -> list[tuple[int, int]]:
         data = path.read_bytes()

@@ -1,0 +1,37 @@
+"""`govern gc`"""
+
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from adapters.storage.collection import collect
+from governor.cli.options import Json, WorkspaceDir, locate
+from governor.configuration import load_policy
+from governor.streams import STDIO
+
+app = typer.Typer()
+
+
+@app.command()
+def gc(
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
+    workspace: WorkspaceDir = None,
+    as_json: Json = False,
+) -> None:
+    """Remove stored output that is past output.max_age or output.quota.
+
+    \b
+    Example:
+      govern gc --dry-run
+    """
+    places, found = locate(workspace)
+    done = collect(places, load_policy(places, found).settings.output, dry_run=dry_run)
+    if as_json:
+        STDIO.json({"dry_run": dry_run, **asdict(done)})
+        return
+    held = f", of which running sessions hold {done.held_bytes:,}" if done.held_bytes else ""
+    STDIO.say(
+        f"{'Would remove' if dry_run else 'Removed'} {done.removed} of {done.removed + done.kept} outputs "
+        f"({done.removed_bytes:,} bytes). That leaves {done.kept_bytes:,} bytes{held}."
+    )
