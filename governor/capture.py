@@ -15,6 +15,7 @@ from adapters.storage.outputs import Entry, OutputStore
 from adapters.storage.places import Places
 from governor.failures import as_refusal
 from governor.streams import Streams
+from policy.errors import Refusal
 from policy.output_source import Source
 from policy.preview import previews
 from policy.redaction import Redactor, redact_text
@@ -114,7 +115,7 @@ class Capture:
             self._keep(channel, channel.redactor.flush())
             channel.show(b"", final=True)
         if self._failure:
-            raise as_refusal(self._failure) from self._failure
+            raise self._refusal(self._failure) from self._failure
         if self._over_limit:
             status, exit_code = "output-limit", LIMIT_EXIT
         try:
@@ -124,7 +125,7 @@ class Capture:
                 sources = [Source(blob.id, blob.size, blob.lines, blob.read) for blob in (out, err)]
                 made = previews(sources, self._output.preview, failed=exit_code != 0)
         except OSError as error:
-            raise as_refusal(error) from error
+            raise self._refusal(error) from error
         stdout, stderr = (
             Captured(
                 source.id, source.size, source.lines, shown.text, shown.truncated, each.redactor.redacted
@@ -132,6 +133,14 @@ class Capture:
             for source, shown, each in zip(sources, made, self._channels.values(), strict=True)
         )
         return Result(status, exit_code, stdout, stderr)
+
+    def _refusal(self, error: Exception) -> Refusal:
+        """Unlike most refusals, this one comes after the command has had its effects."""
+        cause = as_refusal(error)
+        message = (
+            f"the command ran, but its output could not be stored in {self._store.root}: {cause.message}"
+        )
+        return Refusal(cause.code, message, hint=cause.hint, retryable=cause.retryable)
 
     def _add(self, stream: Stream, status: Status, exit_code: int) -> Blob:
         channel = self._channels[stream]

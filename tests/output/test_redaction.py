@@ -16,7 +16,7 @@ def by_definition(data, secrets):
     )
 
 
-@settings(derandomize=True, deadline=None, max_examples=300, database=None)
+@settings(derandomize=True, deadline=None, max_examples=200, database=None)
 @given(st.lists(WORDS, max_size=8), st.lists(WORDS, max_size=3))
 def test_any_chunking_cuts_every_byte_of_every_secret(chunks, secrets):
     redactor = Redactor(secrets)

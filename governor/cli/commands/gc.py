@@ -6,9 +6,11 @@ from typing import Annotated
 import typer
 
 from adapters.storage.collection import collect
-from governor.cli.options import Json, WorkspaceDir, locate
+from adapters.storage.places import Places
+from governor.cli.options import Json
 from governor.configuration import load_policy
 from governor.streams import STDIO
+from policy.workspace import Workspace
 
 app = typer.Typer()
 
@@ -16,7 +18,6 @@ app = typer.Typer()
 @app.command()
 def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
-    workspace: WorkspaceDir = None,
     as_json: Json = False,
 ) -> None:
     """Remove stored output that is past output.max_age or output.quota.
@@ -25,8 +26,10 @@ def gc(
     Example:
       govern gc --dry-run
     """
-    places, found = locate(workspace)
-    done = collect(places, load_policy(places, found).settings.output, dry_run=dry_run)
+    places = Places.from_environment()
+    # The store serves every project, so no project's settings apply.
+    output = load_policy(places, Workspace(places.state)).settings.output
+    done = collect(places, output, dry_run=dry_run)
     if as_json:
         STDIO.json({"dry_run": dry_run, **asdict(done)})
         return
