@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict
 from policy.digest import digest_json
 from policy.errors import Code, Refusal
 from policy.network import parse_rule
+from policy.plan import HOME, within
 from policy.text import portable
 
 # A person has to read all of it.
@@ -148,7 +149,7 @@ def parse_request(
     # Otherwise two different commands could read, and digest, alike.
     if any("\0" in word or portable(word) != word for word in (*argv, cwd, *read, *write)):
         raise _invalid("an argument or a path is not UTF-8 text", "rename the file, or use a script")
-    cwd = _normal("/", cwd, home)
+    cwd = _joined("/", cwd)
     writes = _unique(_normal(cwd, path, home) for path in write)
     reads = _unique({_normal(cwd, path, home) for path in read}.difference(writes))
     grants = Grants(allow=_unique(map(_rule, allow)), read=reads, write=writes)
@@ -159,8 +160,14 @@ def parse_request(
 def _normal(cwd: str, path: str, home: str) -> str:
     if not path:
         raise _invalid("a path is empty", "write `.` for this directory")
-    if path.partition("/")[0] == "~":
-        path = home + path[1:]
+    # A shell inside has usually made the private home of `~`, and a grant there could mean nothing else.
+    for tilde in ("~", HOME):
+        if within(path, tilde):
+            path = home + path.removeprefix(tilde)
+    return _joined(cwd, path)
+
+
+def _joined(cwd: str, path: str) -> str:
     return "/" + posixpath.normpath(posixpath.join(cwd, path)).lstrip("/")
 
 

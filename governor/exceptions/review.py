@@ -15,6 +15,7 @@ from policy.exception_review import check_action, gains, parameters_for, unneede
 from policy.operation import Grants, Request
 from policy.plan import Additions
 from policy.planner import check_grants
+from policy.reach import Reach
 from policy.redaction import redact_text
 from policy.results import ending
 
@@ -36,7 +37,8 @@ def review(run: "Run", request: Request) -> None:
         raise Refusal(Code.REQUEST_INVALID, "the request holds the value of a secret", hint=hint)
     settings, grants, root = run.policy.settings, action.grants, str(run.workspace.root)
     check_action(action, settings, root)
-    run.policy.with_grants(read=grants.read, write=grants.write, allow=grants.allow)
+    # These raise for what exceeds a lock, and for a rule that cannot be a grant.
+    Reach.of(run.policy.with_grants(read=grants.read, write=grants.write, allow=grants.allow)).local_ports()
     if settings.level.isolated:
         guarded = floor(run.places, settings, Resolver(lambda _: False), run.survey.bwrap)
         check_grants(run.workspace, grants.read, grants.write, guarded)

@@ -2,7 +2,7 @@
 
 It waits for the decision, then prints the result as `govern exec` does. The command runs in this
 directory, with the session's variables but a fresh home and /tmp. Change nothing in the workspace
-until it has run. Paths are the host's and must exist; quote '~/x' to mean the person's home.
+until it has run. Paths are the host's and must exist; in a grant, ~ is the person's home.
 
 examples:
   govern request --reason 'fetch the schema' --allow-host example.com -- curl -O https://example.com/a.json

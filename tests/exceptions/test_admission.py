@@ -3,6 +3,7 @@
 import base64
 import itertools
 import json
+from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
@@ -128,6 +129,13 @@ def test_no_sequence_of_steps_consumes_twice_or_without_an_approval():
         if Step.CONSUME in taken:
             consuming.add(tuple(taken))
     assert consuming == {(Step.APPROVE, Step.CONSUME)}
+
+
+def test_the_manual_has_the_table_of_states():
+    manual = (Path(__file__).parents[2] / "docs/exceptions.md").read_text()
+    for state, steps in TRANSITIONS.items():
+        cells = " | ".join(f"`{steps[step]}`" if step in steps else "" for step in Step)
+        assert f"| `{state}` | {cells} |" in manual
 
 
 def test_time_and_the_end_of_the_run_close_what_is_open():
