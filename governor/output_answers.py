@@ -7,7 +7,6 @@ from adapters.storage.places import Places
 from governor.output_search import Found
 from governor.outputs import Listing, Page, span
 from governor.streams import Streams
-from policy.errors import Code, Refusal
 from policy.results import LIMIT_EXIT, short_id
 
 LINES_HELP = "Lines A to B, counted from 1. Either may be left out."
@@ -47,12 +46,3 @@ def tell(answer: Page | Listing | Found, streams: Streams, as_json: bool) -> int
             streams.warn("No match so far." if answer.next else "No match.")
         return 1
     return 0
-
-
-def search_words(words: list[str]) -> tuple[str | None, str]:
-    """The id, if there is one, and the pattern."""
-    if len(words) > 2:
-        raise Refusal(
-            Code.USAGE, "search takes one id and one pattern", hint="put a pattern with spaces in quotes"
-        )
-    return (words[0] if len(words) == 2 else None), words[-1]

@@ -25,6 +25,7 @@ MAX_WEIGHED_PER_CHUNK = 100
 MAX_COMPARED_BYTES = 16 * MIB
 MAX_ODD_LINES = 40
 _REACH = 300
+_FEW, _NEAR = 5, 50
 
 _DISASTER = (
     "fatal|panic|segmentation fault|segfault|core dumped|abort|out of memory|undefined reference|"
@@ -38,7 +39,7 @@ _TROUBLE = (
 _SIGNS = r"^E {2,}\S|^\s*not ok\b|ERR!|\*\*\* |[✖✗✘×❌]"  # noqa: RUF001
 _REPORT = (
     rf"(?i:\b(?:error|fatal|failure|exception)(?: ?\[[\w-]+\]| [a-z]+\d+)?:|\b(?:{_DISASTER})(?:ed|ked)?\b)"
-    rf"|\w(?:Error|Exception)(?: \[\w+\])?(?::|$)|\b(?:FAIL|FAILED|CRITICAL)\b|{_SIGNS}"
+    rf"|\w(?:Error|Exception)(?: \[\w+\])?(?:: \S|$)|^\S+Error:|\b(?:FAIL|FAILED|CRITICAL)\b|{_SIGNS}"
 )
 _REPORT_WEIGHT = 8
 _WEIGHTS = (
@@ -79,10 +80,14 @@ class Clue:
 def find_clues(source: Source) -> list[Clue]:
     """The best first, one for each shape of line."""
     found = _worded(source)
-    for clue in _odd(source):
-        known = found.setdefault(shape(clue.text), clue)
-        if known is not clue:
+    reports = [clue.number for clue in _ranked(found.values())[:MAX_CLUES] if clue.score >= _REPORT_WEIGHT]
+    odd = list(_odd(source))
+    for clue in odd:
+        if known := found.get(key := shape(clue.text)):
             known.weight += 1
+        # Any varied log has some odd lines. Once a failure is reported, only those near it are worth room.
+        elif len(odd) <= _FEW or not reports or any(abs(clue.number - each) <= _NEAR for each in reports):
+            found[key] = clue
     # Many lines of one layout are one kind of news, so each counts for less than the one before it.
     # If their words are also mild, they are the log's ordinary chatter.
     totals = Counter(clue.layout for clue in found.values())

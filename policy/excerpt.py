@@ -63,25 +63,26 @@ class Excerpt:
         # The parts seen of each line, by where they start. A very long line is seen in several.
         parts: dict[int, dict[int, bytes]] = {}
 
-        def read(start: int, end: int, anchor: int, number: int) -> list[int]:
-            start = max(0, start)
+        def read(anchor: int, number: int, span: int, most: int) -> list[int]:
+            """Up to `most` lines and `span` bytes on each side of line `number`, which holds byte `anchor`."""
+            start, end = max(0, anchor - span), anchor + span
             data = source.between(start, end)
-            number -= data.count(b"\n", 0, anchor - start)
+            first = number - data.count(b"\n", 0, anchor - start)
             lines = data.removesuffix(b"\n").split(b"\n")
             numbers = []
             for index, line in enumerate(lines):
                 cut = (index == 0 and start > 0) or (index == len(lines) - 1 and end < source.size)
-                if not cut or len(line) >= _CONTEXT_BYTES // 2:
-                    seen = parts.setdefault(number + index, {})
+                if abs(first + index - number) <= most and (not cut or len(line) >= _CONTEXT_BYTES // 2):
+                    seen = parts.setdefault(first + index, {})
                     seen[start] = max(line, seen.get(start, b""), key=len)
-                    numbers.append(number + index)
+                    numbers.append(first + index)
                 start += len(line) + 1
             return numbers
 
-        head = read(0, reach, 0, 1)
-        tail = read(source.size - reach, source.size, source.size - 1, source.lines)
+        head = read(0, 1, reach, reach // 16)
+        tail = read(source.size - 1, source.lines, reach, reach // 16)
         for clue in self._clues:
-            read(clue.offset - _CONTEXT_BYTES, clue.offset + _CONTEXT_BYTES, clue.offset, clue.number)
+            read(clue.offset, clue.number, _CONTEXT_BYTES, 2 * _AFTER)
         self._known = {number: _joined(seen) for number, seen in parts.items()}
         for clue in self._clues:
             if clue.text not in self._known.setdefault(clue.number, clue.text):

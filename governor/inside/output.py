@@ -6,6 +6,7 @@ example: govern output search 3f2a9c 'undefined reference' --context 2
 import argparse
 import threading
 
+from adapters.storage.outputs import OutputStore
 from governor import output_answers, output_search, outputs
 from governor.call import Call
 from governor.output_answers import BYTES_HELP, LINES_HELP, tell
@@ -31,8 +32,9 @@ def define(parser: argparse.ArgumentParser) -> None:
         each.add_argument("--lines", metavar="A:B", help=LINES_HELP)
         each.add_argument("--bytes", metavar="A:B", help=BYTES_HELP)
     # Two positionals, the first of them required, so that options may come between them.
-    search.add_argument("first", metavar="[ID]", help="without an id or --run, all of this session's outputs")
-    search.add_argument("second", metavar="PATTERN").required = False
+    search.usage = "govern output search [OPTIONS] [ID] PATTERN"
+    search.add_argument("first", metavar="ID", help="without an id or --run, all of this session's outputs")
+    search.add_argument("second", metavar="PATTERN", help="the text to find").required = False
     search.add_argument("--run", help="search all the outputs of a run")
     search.add_argument("-E", "--regex", action="store_true", help="the pattern is RE2, not plain text")
     search.add_argument("-i", "--ignore-case", action="store_true", help="match either case")
@@ -56,6 +58,8 @@ def _answer(call: Call, arguments: argparse.Namespace) -> int:
         return tell(listing, streams, arguments.json)
     if arguments.action == "search":
         alone = arguments.second is None
+        if alone and not arguments.run and not OutputStore(places).references(root, call.run.id):
+            return tell(output_search.Found((), None, None), streams, arguments.json)
         found = output_search.search(
             places,
             root,

@@ -69,6 +69,7 @@ def test_an_agent_reads_its_own_workspace_in_pages_and_no_other(anyone):
     name(anyone, "cat data")
     theirs, ours = anyone.json("exec", "job", cwd=other)["stdout"]["id"], digest_bytes(data)[7:19]
     script = f"""
+        govern output search line; echo $?
         govern exec job >/dev/null
         govern output cat {ours} >page 2>note; echo $?
         $(sed -n 's/.*more: \\(.*\\)]/\\1/p' note) >>page 2>/dev/null
@@ -82,7 +83,7 @@ def test_an_agent_reads_its_own_workspace_in_pages_and_no_other(anyone):
     result = anyone.sh(script)
     assert (
         result.stdout
-        == f"124\nline 7\nline 8\n[{ours}]\n8999: line 8999\n[{ours}]\n9000: line 9000\n1\n125\n"
+        == f"1\n124\nline 7\nline 8\n[{ours}]\n8999: line 8999\n[{ours}]\n9000: line 9000\n1\n125\n"
     )
     assert "error[OUTPUT_UNKNOWN]" in result.stderr
     assert (anyone.workspace / "page").read_bytes() == data[: 32 * 1024]

@@ -45,9 +45,8 @@ def show(output_id: Id, lines: Lines = None, byte_range: Bytes = None, as_json: 
 
 @output.command(epilog="Example: govern output search 3f2a9c 'undefined reference' --context 2")
 def search(
-    words: Annotated[
-        list[str], typer.Argument(metavar="[ID] PATTERN", help="The id is left out with --run.")
-    ],
+    first: Annotated[str, typer.Argument(metavar="ID", help="An output's id. Leave it out with --run.")],
+    second: Annotated[str | None, typer.Argument(metavar="PATTERN", help="The text to find.")] = None,
     run: Annotated[str | None, typer.Option(metavar="RUN", help="Search all the outputs of a run.")] = None,
     regex: Annotated[bool, typer.Option("--regex", "-E", help="The pattern is RE2, not plain text.")] = False,
     ignore_case: Annotated[bool, typer.Option("--ignore-case", "-i", help="Match either case.")] = False,
@@ -56,7 +55,7 @@ def search(
     as_json: Json = False,
 ) -> int:
     """Print the lines that match. Exits 1 if there are none."""
-    output_id, pattern = output_answers.search_words(words)
+    output_id, pattern = (None, first) if second is None else (first, second)
     found = output_search.search(
         Places.from_environment(),
         None,
