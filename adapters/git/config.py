@@ -1,0 +1,96 @@
+"""Read a person's git settings without running git."""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+
+from adapters.storage.files import read_bounded
+from policy import gitconfig
+from policy.gitconfig import Setting
+from policy.workspace import Workspace
+
+MAX_CONFIG_BYTES = 1024 * 1024
+MAX_INCLUDE_DEPTH = 10
+MAX_LINKS = 40
+
+
+def repository_settings(workspace: Workspace) -> list[Setting]:
+    """Includes are not followed: a session may have made this repository, and could name any file."""
+    if not (workspace.git_dir and workspace.common_dir):
+        return []
+    files = (workspace.common_dir / "config", workspace.git_dir / "config.worktree")
+    return [setting for file in files for setting in gitconfig.parse(read_text(file))]
+
+
+class UserConfig:
+    """The system's and the user's settings, as they apply in one workspace."""
+
+    def __init__(self, home: Path, workspace: Workspace, local: list[Setting]) -> None:
+        self._home, self._workspace = home, workspace
+        self._urls = [value for key, value in local if key.startswith("remote.") and key.endswith(".url")]
+        xdg = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "git"
+        chosen = os.environ.get("GIT_CONFIG_GLOBAL")
+        files = [Path(chosen).absolute()] if chosen else [xdg / "config", home / ".gitconfig"]
+        self.settings = [item for file in (Path("/etc/gitconfig"), *files) for item in self._load(file, 0)]
+        named = gitconfig.last(self.settings, "core.excludesfile")
+        ignore = self._resolve(expand(named, home, home) if named else xdg / "ignore")
+        self.ignored = read_text(ignore) if ignore else ""
+
+    def _load(self, file: Path, depth: int) -> Iterator[Setting]:
+        real = self._resolve(file)
+        if not real or depth > MAX_INCLUDE_DEPTH:
+            return
+        for setting in gitconfig.parse(read_text(real)):
+            include = is_include(setting.key)
+            if real.is_relative_to(self._workspace.root) and (include or setting.key == "core.excludesfile"):
+                # Dotfiles that are the workspace: a session could name any file, to be shown it next time.
+                continue
+            if not include:
+                yield setting
+            elif self._applies(setting.key.partition(".")[2].removesuffix("path").removesuffix("."), file):
+                yield from self._load(expand(setting.value, self._home, file.parent), depth + 1)
+
+    def _applies(self, condition: str, file: Path) -> bool:
+        kind, _, pattern = condition.partition(":")
+        git_dir = self._workspace.git_dir or self._workspace.root / ".git"
+        if kind in ("gitdir", "gitdir/i"):
+            start, _, rest = pattern.partition("/")
+            anchor = {"~": self._home.resolve(), ".": file.parent.resolve(), "": ""}.get(start)
+            pattern = f"**/{pattern}" if anchor is None else f"{anchor}/{rest}"
+            return gitconfig.glob_matches(pattern, str(git_dir), fold_case=kind == "gitdir/i")
+        if kind == "hasconfig":
+            pattern = pattern.removeprefix("remote.*.url:")
+            return any(gitconfig.glob_matches(pattern, url) for url in self._urls)
+        if kind == "onbranch":
+            branch = read_text(git_dir / "HEAD").strip().removeprefix("ref: refs/heads/")
+            return gitconfig.glob_matches(pattern, branch)
+        return not condition
+
+    def _resolve(self, path: Path) -> Path | None:
+        """Follow the person's own symlinks, but none that a session could have made."""
+        real, pending, links = Path("/"), list(path.parts), 0
+        while pending:
+            step = Path(os.path.normpath(real / pending.pop(0)))
+            if not os.path.islink(step):
+                real = step
+            elif step.is_relative_to(self._workspace.root) or (links := links + 1) > MAX_LINKS:
+                return None
+            else:
+                pending[:0] = step.readlink().parts
+        return real
+
+
+def is_include(key: str) -> bool:
+    return key == "include.path" or (key.startswith("includeif.") and key.endswith(".path"))
+
+
+def expand(value: str, home: Path, base: Path) -> Path:
+    return home / value[2:] if value.startswith("~/") else base / value
+
+
+def read_text(file: Path) -> str:
+    """Git takes a missing or unreadable file for an empty one."""
+    try:
+        return read_bounded(file, MAX_CONFIG_BYTES, follow=False).decode(errors="replace")
+    except (OSError, ValueError):
+        return ""

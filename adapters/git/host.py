@@ -1,0 +1,131 @@
+"""The host's git directories. A session may have made them, so no symlink in them is followed."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path, PurePath
+
+from adapters.git.beneath import MAX_DEPTH, fingerprint, is_plain, opened
+from adapters.git.config import read_text, repository_settings
+from adapters.storage.places import path_key
+from policy import gitconfig
+from policy.gitconfig import Setting
+from policy.gitrefs import PINS
+from policy.workspace import Workspace
+
+UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
+
+
+@dataclass(frozen=True)
+class HostRepository:
+    root: Path
+    git_dir: Path
+    common_dir: Path
+
+    @classmethod
+    def of(cls, workspace: Workspace) -> "HostRepository | None":
+        if workspace.git_dir and workspace.common_dir:
+            return cls(workspace.root, workspace.git_dir, workspace.common_dir)
+        return None
+
+    @cached_property
+    def settings(self) -> list[Setting]:
+        return repository_settings(Workspace(self.root, self.git_dir, self.common_dir))
+
+    @property
+    def format(self) -> str:
+        """The configuration without which its objects cannot be read."""
+        algorithm = gitconfig.last(self.settings, "extensions.objectformat")
+        version = [Setting("core.repositoryformatversion", "1" if algorithm else "0")]
+        return gitconfig.render(
+            [*version, Setting("extensions.objectformat", algorithm)] if algorithm else version
+        )
+
+    @property
+    def pin(self) -> str:
+        return PINS + path_key(self.root)[:16]
+
+    def lenders(self) -> list[Path]:
+        """The directories that it borrows objects from."""
+        lines = read_text(self.common_dir / "objects/info/alternates").splitlines()
+        return [
+            Path(os.path.normpath(self.common_dir / "objects" / line)) for line in lines if line.strip("#")
+        ]
+
+    def fingerprint(self) -> str:
+        shared = fingerprint(self.common_dir, ("refs", "packed-refs", "reftable"), skip=PINS.rstrip("/"))
+        own = fingerprint(self.git_dir, ("HEAD", "index", "reftable", *UNFINISHED))
+        return shared + own + self.seed_fingerprint()
+
+    def seed_fingerprint(self) -> str:
+        return "".join(fingerprint(base, [name]) for base, name in self._seeds())
+
+    def copy_seeds(self, target: Path) -> None:
+        for base, name in self._seeds():
+            _copy(base, name, target)
+
+    def copy_index(self, target: Path) -> None:
+        for file in [self.git_dir / "index", *self.git_dir.glob("sharedindex.*")]:
+            _copy(self.git_dir, file.name, target)
+
+    def _seeds(self) -> list[tuple[Path, str]]:
+        shared = [(self.common_dir, name) for name in ("shallow", "info/exclude", "info/attributes")]
+        return [*shared, (self.git_dir, "info/sparse-checkout")]
+
+    def submodules(self) -> Iterator[tuple[PurePath, "HostRepository"]]:
+        """Each submodule that is checked out, by name. The host's side says where, not the work tree."""
+        pending = [PurePath()] if is_plain(self.git_dir, "modules") else []
+        while pending:
+            name = pending.pop()
+            directory = self.git_dir / "modules" / name
+            if not (name.parts and is_plain(directory, "objects")):
+                with contextlib.suppress(OSError), os.scandir(directory) as entries:
+                    folders = [entry.name for entry in entries if entry.is_dir(follow_symlinks=False)]
+                    pending += [name / folder for folder in folders if len(name.parts) < MAX_DEPTH]
+                continue
+            settings = repository_settings(Workspace(self.root, directory, directory))
+            root = Path(os.path.normpath(directory / (gitconfig.last(settings, "core.worktree") or "/")))
+            if self.root in root.parents and is_plain(self.root, root.relative_to(self.root) / ".git"):
+                yield name, HostRepository(root, directory, directory)
+
+    def release_pin(self) -> None:
+        """A pin that git has packed, or keeps in a reftable, stays and is used again."""
+        pin = PurePath(self.pin)
+        with contextlib.suppress(OSError), opened(self.common_dir, pin.parent) as folder:
+            (folder / pin.name).unlink()
+
+    def restore_pin(self, oid: str) -> bool:
+        """Undo `release_pin` without a sandbox. False if `git gc` has been at the commit since."""
+        pin = PurePath(self.pin)
+        if not oid or is_plain(self.common_dir, pin) or is_plain(self.common_dir, "reftable"):
+            return True
+        if not is_plain(self.common_dir, f"objects/{oid[:2]}/{oid[2:]}"):
+            return False
+        try:
+            with opened(self.common_dir, pin.parent, create=True) as folder:
+                lock = folder / f"{pin.name}.lock"
+                lock.unlink(missing_ok=True)
+                with lock.open("x") as file:
+                    file.write(f"{oid}\n")
+                lock.rename(folder / pin.name)
+        except OSError:
+            return False
+        return True
+
+
+def _copy(base: Path, name: str, target: Path) -> None:
+    if not is_plain(base, name) or not (base / name).is_file():
+        return
+    (target / name).parent.mkdir(parents=True, exist_ok=True)
+    with opened(base, PurePath(name).parent) as parent:
+        fd = os.open(parent / PurePath(name).name, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    try:
+        # Git compares an index's time with its entries', so the copy keeps it.
+        status = os.fstat(fd)
+        shutil.copyfile(f"/proc/self/fd/{fd}", target / name)
+        os.utime(target / name, ns=(status.st_atime_ns, status.st_mtime_ns))
+    finally:
+        os.close(fd)

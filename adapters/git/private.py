@@ -1,0 +1,140 @@
+"""A work tree's private git directory, and what the governor remembers about it.
+
+Only sandboxes write in the directory once it exists. Everything beside it is the governor's.
+"""
+
+import json
+import os
+import shutil
+import tempfile
+from dataclasses import dataclass, field
+from pathlib import Path, PurePath
+
+from adapters.git.beneath import fingerprint
+from adapters.git.host import UNFINISHED, HostRepository
+from adapters.storage.files import private_directory, write_atomically
+from adapters.storage.places import path_key
+from policy import gitconfig
+from policy.errors import Code, Refusal
+from policy.gitconfig import Setting
+from policy.gitrefs import Snapshot
+from policy.plan import INSIDE, File, Mount
+
+VERSION = 1
+_WATCHED = (
+    "HEAD",
+    "refs",
+    "packed-refs",
+    "logs/refs/stash",
+    "config",
+    "commondir",
+    "objects/info/alternates",
+    *UNFINISHED,
+)
+
+
+@dataclass
+class Memory:
+    """Each side as it was last accounted for, and the fingerprint that it had then."""
+
+    host: Snapshot
+    private: Snapshot
+    host_print: str = ""
+    private_print: str = ""
+    seed_print: str = ""
+    # The host has changes that the private directory has yet to follow.
+    behind: bool = False
+    damaged: bool = False
+    pin: str = ""
+    # The latest commit kept aside for each ref.
+    kept: dict[str, str] = field(default_factory=dict)
+    gitlinks: list[str] = field(default_factory=list)
+    tracked: list[str] = field(default_factory=list)
+
+
+class PrivateDirectory:
+    def __init__(self, home: Path, host: HostRepository) -> None:
+        """`home` is the governor's git state for the workspace."""
+        self.host = host
+        key = path_key(host.git_dir)[:16]
+        self.folder = home / key
+        self.path = self.folder / "private"
+        # Where every sandbox finds what this directory takes from the host.
+        self.borrowed = f"{INSIDE}/git/{key}"
+
+    def recall(self) -> Memory | None:
+        try:
+            stored = json.loads((self.folder / "memory.json").read_bytes())
+            if stored.pop("version") > VERSION:
+                raise Refusal(
+                    Code.STATE_TOO_NEW, f"a newer govern wrote {self.folder}", hint="upgrade govern"
+                )
+            memory = Memory(**stored | {side: Snapshot(**stored[side]) for side in ("host", "private")})
+        except (FileNotFoundError, ValueError, KeyError, TypeError):
+            # With no base, every ref in the directory is offered to the host again.
+            memory = Memory(Snapshot(), Snapshot(), damaged=True)
+        return memory if self.path.is_dir() else None
+
+    def remember(self, memory: Memory) -> None:
+        stored = {"version": VERSION, **vars(memory)}
+        write_atomically(self.folder / "memory.json", json.dumps(stored, default=vars).encode())
+
+    def fingerprint(self) -> str:
+        return fingerprint(self.path, _WATCHED)
+
+    def create(self, memory: Memory) -> None:
+        start = memory.private
+        draft = self.folder / "draft"
+        shutil.rmtree(draft, ignore_errors=True)
+        own = [Setting("core.bare", "false"), Setting("include.path", f"{self.borrowed}/config")]
+        if self.host.git_dir == self.host.common_dir != self.host.root / ".git":
+            own.append(Setting("core.worktree", str(self.host.root)))
+        files = {
+            "HEAD": start.head if start.detached else f"ref: {start.head}",
+            "config": self.host.format + gitconfig.render(own),
+            "objects/info/alternates": f"{self.borrowed}/objects",
+            **{name: f"ref: {target}" for name, target in start.symbolic.items()},
+        }
+        if start.refs:
+            files["packed-refs"] = "\n".join(f"{oid} {name}" for name, oid in start.refs.items())
+        private_directory(draft)
+        for name in ("refs/heads", "refs/tags", "objects/pack", "hooks", "info"):
+            (draft / name).mkdir(parents=True)
+        for name, content in files.items():
+            (draft / name).parent.mkdir(parents=True, exist_ok=True)
+            (draft / name).write_bytes(os.fsencode(f"{content}\n"))
+        if self.modules:
+            (draft / "modules").symlink_to(self.modules)
+        self.host.copy_seeds(draft)
+        self.host.copy_index(draft)
+        memory.private_print = fingerprint(draft, _WATCHED)
+        self.remember(memory)
+        draft.rename(self.path)
+
+    def set_aside(self) -> Path:
+        """Make room for a new directory, and delete nothing."""
+        aside = Path(tempfile.mkdtemp(prefix="damaged-", dir=self.folder))
+        self.path.rename(aside)
+        return aside
+
+    @property
+    def modules(self) -> str:
+        """Submodules' directories are mounted here and linked to: no mount may lie in a sandbox's reach."""
+        return f"{self.borrowed}/modules" if (self.host.git_dir / "modules").is_dir() else ""
+
+    def module_target(self, name: PurePath) -> str:
+        return f"{self.modules}/{name}"
+
+    def mounts(self, target: str, *, writable: bool = True) -> tuple[Mount, ...]:
+        objects = str(self.host.common_dir / "objects")
+        return (
+            Mount("bind", target, str(self.path), writable, "the private git directory"),
+            Mount("bind", f"{self.borrowed}/objects", objects, reason="the host's git objects"),
+        )
+
+    def config(self) -> File:
+        settings = list(gitconfig.shareable(self.host.settings))
+        hooks = gitconfig.last(self.host.settings, "core.hookspath")
+        if hooks and not hooks.startswith("~"):
+            settings.append(Setting("core.hookspath", hooks))
+        return File(f"{self.borrowed}/config", gitconfig.render(settings))

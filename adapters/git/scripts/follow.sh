@@ -1,0 +1,36 @@
+# In the private directory: repeat what the host has done. `$index` is keep, carry or copy.
+private=$1 head=$2 from=$3 to=$4 index=$5 host_staged=$6 tidy=$7 modules=$8
+export GIT_DIR="$private"
+if [ -n "$tidy" ]; then
+    # No session is running, so these were left by one that was killed.
+    find "$private/" -name objects -prune -o -name '*.lock' -type f -exec rm -f {} +
+fi
+if [ -d "$in/seed" ]; then
+    rm -f "$private/shallow"
+    cp -PRf "$in/seed/." "$private/"
+fi
+if [ -n "$modules" ] && [ ! -e "$private/modules" ]; then ln -sfT "$modules" "$private/modules"; fi
+while read -r name target; do
+    git symbolic-ref "$name" "$target" || true
+done <"$in/symbolic"
+
+message="govern: following the host"
+if [ "$index" = keep ]; then
+    move_refs "$message" "$head"
+    exit
+fi
+lock_index "$private/index"
+# The host's index is taken whole, unless that would unstage something that was staged here.
+if [ "$index" = copy ] && own=$(staged "$(or_empty "$from")" 2>/dev/null) && [ -s staged ] &&
+    [ "$own" != "$host_staged" ]; then
+    index=carry
+fi
+if [ "$index" = copy ] && [ -f "$in/index/index" ]; then
+    find "$in/index" -name 'sharedindex.*' -exec cp -f {} "$private/" \;
+    cp -pf "$in/index/index" index
+    touch -r index stamp
+elif [ "$from" != "$to" ]; then
+    carry_index "$from" "$to"
+fi
+move_refs "$message" "$head"
+if [ -f index ]; then commit_index; fi

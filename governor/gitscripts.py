@@ -1,0 +1,98 @@
+"""Run the governor's git scripts, each in a sandbox of its own.
+
+No sandbox has both sides: one that can write the host's git directory has no private directory, and one that
+has the private directory sees only the host's objects.
+"""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import adapters.git
+from adapters.git.host import HostRepository
+from adapters.git.private import PrivateDirectory
+from adapters.storage.files import private_directory
+from policy.errors import Code, Refusal
+from policy.gitrefs import Report, parse_report
+from policy.plan import INSIDE, Additions, Mount
+from policy.workspace import Workspace
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+# Not its own path, from which its configuration could include a file of the work tree.
+HOST = f"{INSIDE}/git/host"
+PRIVATE = f"{INSIDE}/git/private"
+_HANDED = f"{INSIDE}/git/in"
+_SOURCES = Path(adapters.git.__file__).with_name("scripts")
+MAX_REASON = 600
+
+
+class Scripts:
+    """`handed` is a directory that the scripts can read."""
+
+    def __init__(self, run: "Run", host: HostRepository, handed: Path) -> None:
+        self._run = run
+        self._host = host
+        self.handed = handed
+        self.git_dir = str(HOST / host.git_dir.relative_to(host.common_dir))
+        self.hand("format", [host.format])
+
+    def hand(self, name: str, lines: Iterable[str]) -> None:
+        (self.handed / name).write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
+
+    def on_host(self, name: str, *args: str, mounts: Sequence[Mount] = (), **options: Any) -> Report:
+        host = Mount("bind", HOST, str(self._host.common_dir), True, "the host's git directory")
+        return self._call(name, args, Additions((host, *mounts)), options)
+
+    def on_private(self, private: PrivateDirectory, name: str, *args: str, **options: Any) -> Report:
+        mounts = (host_mask(self._run.workspace), *private.mounts(PRIVATE))
+        return self._call(name, (PRIVATE, *args), Additions(mounts), options)
+
+    def _call(self, name: str, args: Sequence[str], additions: Additions, options: dict[str, Any]) -> Report:
+        self.hand(name, [(_SOURCES / f"{part}.sh").read_text() for part in ("prelude", name)])
+        additions |= Additions((Mount("bind", _HANDED, str(self.handed), reason="govern's git script"),))
+        argv = ["sh", f"{_HANDED}/{name}", *args]
+        done = self._run.internal(argv, additions=additions, read=self._lenders(), **options)
+        if done.returncode:
+            said = " ".join(os.fsdecode(done.stderr[:MAX_REASON]).split())
+            raise Refusal(
+                Code.GIT_FAILED,
+                said or f"git ended with status {done.returncode}",
+                hint="put that right, then try again",
+                retryable=True,
+            )
+        return parse_report(os.fsdecode(done.stdout))
+
+    def _lenders(self) -> list[str]:
+        """A session may have made the repository, so what it names is shared only if a person granted it."""
+        files = self._run.policy.settings.files
+        granted = [*files.read, *files.write]
+        lenders = self._host.lenders()
+        for lender in lenders:
+            if not any(map(lender.is_relative_to, granted)):
+                raise Refusal(
+                    Code.GIT_FAILED,
+                    f"the repository borrows objects from {lender}, which is not shared",
+                    hint="add that path to `files.read`, or end the loan with `git repack -a -d`",
+                )
+        return granted if lenders else []
+
+
+@contextlib.contextmanager
+def scripts_for(run: "Run", host: HostRepository, folder: Path) -> Iterator[Scripts]:
+    """The caller has the `turn` for `folder`, so whatever is there was left by a crash."""
+    assert run.policy.settings.level.isolated
+    handed = folder / "handed"
+    shutil.rmtree(handed, ignore_errors=True)
+    try:
+        yield Scripts(run, host, private_directory(handed))
+    finally:
+        shutil.rmtree(handed, ignore_errors=True)
+
+
+def host_mask(workspace: Workspace) -> Mount:
+    return Mount("tmpfs", str(workspace.common_dir), reason="the host's git directory", guards=True)

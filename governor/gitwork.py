@@ -1,0 +1,225 @@
+"""Git for one run: private directories in place of the host's, kept in step with them, and the closing review."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from adapters.git.beneath import is_plain
+from adapters.git.config import UserConfig
+from adapters.git.host import HostRepository
+from adapters.git.locks import Presence, turn
+from adapters.git.private import Memory, PrivateDirectory
+from adapters.git.review import changed_since, run_by_git
+from governor import gitnews
+from governor.gitscripts import host_mask
+from governor.gitsync import News, Sync
+from policy import gitconfig, review
+from policy.errors import Breach, Code, Refusal
+from policy.gitconfig import Setting
+from policy.plan import INSIDE, Additions, File, Mount
+
+if TYPE_CHECKING:
+    from governor.run import Run
+
+# The host is followed once it has been still for this long, and so not half-way through a pull.
+HOST_QUIET_SECONDS = 2
+RETRY_SECONDS = 10
+_SETTINGS, _IGNORED = "/etc/gitconfig", f"{INSIDE}/git/ignore"
+
+
+class GitWork:
+    def __init__(self, run: "Run") -> None:
+        self._run = run
+        self._root = run.workspace.root
+        self._folder = run.places.of_workspace(self._root).resolve() / "git"
+        # Outlives a crash, so that the next run reviews what this one could not.
+        self._unreviewed = self._folder / "unreviewed"
+        self._host = HostRepository.of(run.workspace)
+        self._presences: list[Presence] = []
+        self._watched: dict[Path, str] = {}
+        self._since = 0
+        self._pairs: list[_Pair] = []
+
+    def open(self) -> Additions:
+        """Import stranded commits, follow the host, and say what each of the run's sandboxes needs."""
+        run, settings = self._run, self._run.policy.settings
+        if not settings.level.isolated:
+            return Additions()
+        local = self._host.settings if self._host else []
+        user = UserConfig(run.places.home, run.workspace, local)
+        additions = _identity(user)
+        if settings.files.workspace == "read":
+            return additions
+        self._watched = run_by_git(run.workspace, run.places.home, [*user.settings, *local])
+        with turn(self._folder):
+            self._presences.append(Presence(self._folder / "runs.lock"))
+            alone = self._presences[0].alone()
+            crashed = alone and self._unreviewed.exists()
+            self._since = _stamp(self._unreviewed if alone else self._folder / "joined", keep=crashed)
+            memory = None
+            if self._host:
+                git_dir = str(self._host.git_dir)
+                memory, git = self._open_repository(self._host, git_dir, idle=alone, crashed=crashed)
+                if memory and self._host.git_dir != self._host.common_dir:
+                    additions |= Additions((host_mask(run.workspace),))
+                additions |= git
+        return additions | Additions(tuple(self._untracked_folders(memory)))
+
+    def greet_session(self) -> None:
+        if self._pairs:
+            with turn(self._folder):
+                self._presences.append(Presence(self._folder / "sessions.lock"))
+                if not self._presences[-1].alone():
+                    self._run.tell(
+                        "another session is working here, and shares these files, this branch and this index; "
+                        "`govern run --worktree NAME` gives each its own"
+                    )
+
+    def poll(self) -> None:
+        for pair in self._pairs:
+            if pair.is_due():
+                # Whatever stands in the way is met again, and reported, at the end.
+                with contextlib.suppress(Refusal, OSError), turn(self._folder):
+                    pair.attempt()
+
+    def close(self) -> list[str]:
+        """The last sync and the closing review, as lines for the person."""
+        if not self._presences:
+            return []
+        lines = review.describe(changed_since(self._run.workspace, self._since, self._watched))
+        try:
+            with turn(self._folder):
+                alone = self._presences[0].alone()
+                for pair in self._pairs:
+                    pair.finish(alone=alone)
+                if alone:
+                    self._unreviewed.unlink(missing_ok=True)
+        except Breach:
+            raise
+        except Refusal as refusal:
+            lines.append(_stranded(refusal))
+        finally:
+            while self._presences:
+                self._presences.pop().close()
+        return [*(line for pair in self._pairs for line in pair.take_news(routine=False)), *lines]
+
+    def _open_repository(
+        self, host: HostRepository, target: str, *, idle: bool, crashed: bool
+    ) -> tuple[Memory | None, Additions]:
+        private = PrivateDirectory(self._folder, host)
+        pair = _Pair(Sync(self._run, private), str(host.root.relative_to(self._root)).removesuffix("."))
+        if not is_plain(host.common_dir, "objects"):
+            self._run.tell(f"git is read-only: {host.common_dir}/objects is missing, or is a symlink")
+            return None, Additions()
+        memory = pair.attempt(idle=idle, crashed=crashed) or private.recall()
+        if pair.failure and not memory:
+            self._run.tell(
+                f"git is read-only in {host.root}: {pair.failure.message}\nhint: {pair.failure.hint}"
+            )
+        if not memory:
+            return None, Additions()
+        for line in pair.take_news(routine=True):
+            self._run.tell(line)
+        self._pairs.append(pair)
+        additions = Additions(
+            (*private.mounts(target), *_submodule_guards(host, memory)), (private.config(),)
+        )
+        for name, module in host.submodules():
+            additions |= self._open_repository(
+                module, private.module_target(name), idle=idle, crashed=crashed
+            )[1]
+        return memory, additions
+
+    def _untracked_folders(self, memory: Memory | None) -> Iterator[Mount]:
+        if self._host and not memory:
+            return
+        granted = [Path(path) for path in self._run.policy.settings.files.write]
+        for name in review.FOLDERS.keys() - set(memory.tracked if memory else ()):
+            path = self._root / name
+            if is_plain(self._root, name) and path.is_dir() and path not in granted:
+                reason = f"tools on the host run what is in {name}; to write there, pass `--write {name}`"
+                yield Mount("bind", str(path), str(path), reason=reason)
+
+
+class _Pair:
+    """A repository and its private directory, with what this run has seen of them."""
+
+    def __init__(self, sync: Sync, where: str) -> None:
+        self._sync = sync
+        self._where = where
+        self.failure: Refusal | None = None
+        self._synced = ("", "")
+        self._sample = ""
+        self._next_sample = self._next_try = 0.0
+
+    def is_due(self) -> bool:
+        now = time.monotonic()
+        if now < self._next_try:
+            return False
+        if self._sync.private.fingerprint() != self._synced[1]:
+            return True
+        if now < self._next_sample:
+            return False
+        earlier, self._sample = self._sample, self._sync.host.fingerprint()
+        self._next_sample = now + HOST_QUIET_SECONDS
+        return self._synced[0] != self._sample == earlier
+
+    def attempt(self, **options: Any) -> Memory | None:
+        self._next_try = time.monotonic() + RETRY_SECONDS
+        try:
+            memory = self._sync.sync(**options)
+        except Refusal as refusal:
+            if refusal.code is not Code.GIT_FAILED:
+                raise
+            self.failure = refusal
+            return None
+        self.failure, self._next_try = None, 0.0
+        self._synced = (memory.host_print, memory.private_print)
+        return memory
+
+    def finish(self, *, alone: bool) -> None:
+        memory = self.attempt()
+        if memory and memory.host_print != self._sync.host.fingerprint():
+            # Look at what was just done to the host, so that the next start need not.
+            memory = self.attempt()
+        if memory:
+            self._sync.news.unfinished = memory.private.busy
+            if alone:
+                self._sync.host.release_pin()
+
+    def take_news(self, *, routine: bool) -> list[str]:
+        news, self._sync.news = self._sync.news, News()
+        lines = gitnews.describe(news, self._where, routine=routine)
+        return [*lines, _stranded(self.failure)] if self.failure else lines
+
+
+def _identity(user: UserConfig) -> Additions:
+    """As the system's settings, so that `git config --global` still works, in the private home."""
+    settings = [*gitconfig.shareable(user.settings), Setting("core.excludesfile", _IGNORED)]
+    files = (File(_SETTINGS, gitconfig.render(settings)), File(_IGNORED, user.ignored))
+    return Additions(files=files, env={"GIT_CONFIG_SYSTEM": _SETTINGS})
+
+
+def _submodule_guards(host: HostRepository, memory: Memory) -> Iterator[Mount]:
+    """`git status` on the host enters each submodule and obeys the `.git` that it finds there."""
+    for link in memory.gitlinks:
+        entry = next((path for path in (f"{link}/.git", link) if is_plain(host.root, path)), None)
+        if entry and ".." not in Path(entry).parts:
+            path = str(host.root / entry)
+            yield Mount("bind", path, path, reason="a submodule's repository", guards=True)
+
+
+def _stamp(path: Path, *, keep: bool) -> int:
+    """The time by the clock that dates files, which lags the one that programs read."""
+    if not keep:
+        path.touch()
+    return path.stat().st_mtime_ns
+
+
+def _stranded(refusal: Refusal) -> str:
+    return (
+        f"git: the sandbox and the host are out of step: {refusal.message}\n"
+        f"  no commit is lost; {refusal.hint.removesuffix(', then try again')}, then run `govern sync`"
+    )
