@@ -177,6 +177,7 @@ def _odd(source: Source) -> Iterator[Clue]:
         for _, _, chunk in source.chunks():
             counts.update(chunk.translate(None, ignored).split(b"\n"))
             if len(counts) > MAX_WEIGHED:
+                counts.clear()  # So varied a log has no odd lines.
                 break
         odd = {key for key, count in counts.items() if count == 1 and key}
         if 0 < len(odd) <= min(MAX_ODD_LINES, source.lines // 20):
