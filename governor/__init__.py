@@ -1,1 +1,24 @@
-"""Run programs in an attested, corroborated sandbox."""
+"""Run programs in an attested, corroborated sandbox. The names in `__all__` are the public API."""
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from governor.api import Command, Session
+    from governor.output_search import Found, Match
+    from governor.outputs import Page
+    from policy.errors import Code, Refusal
+    from policy.results import Captured, Result
+
+__all__ = ["Captured", "Code", "Command", "Found", "Match", "Page", "Refusal", "Result", "Session"]
+
+# Every start of `govern` imports this package, so a name is loaded only when it is asked for.
+_HOMES = ("policy.errors", "policy.results", "governor.api", "governor.output_search")
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        for module in map(importlib.import_module, _HOMES if name in __all__ else ()):
+            if hasattr(module, name):
+                return getattr(module, name)
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

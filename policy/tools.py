@@ -105,7 +105,7 @@ def _admit_write(path: PurePosixPath, rules: Rules, is_symlink: Callable[[PurePo
     if _within(reached, rules.writable) or any(fnmatchcase(str(reached), each) for each in rules.scratch):
         return
     places = " or ".join(map(str, rules.writable))
-    ask = "ask with govern's request_exception tool"
+    ask = f"give govern's request_exception tool a command that makes the change, and write=['{reached.parent}']"
     raise Refusal(
         Code.TOOL_DENIED,
         f"{reached} is outside what this session may write",

@@ -77,28 +77,22 @@ def read_call(host: Host, event: HookEvent, cwd: str) -> ToolCall:
     return ToolCall(name, action, fingerprint)
 
 
-def answer(
-    host: Host,
-    event: HookEvent,
-    *,
-    denial: str | None = None,
-    command: str | None = None,
-    context: str | None = None,
-    message: str | None = None,
-) -> dict[str, Any]:
-    """`command` replaces the call's, `context` is for the model, and `message` for the person."""
-    specific: dict[str, Any] = {}
-    if denial:
-        reason = f"{denial}\n{context}" if context else denial
-        specific = {"permissionDecision": "deny", "permissionDecisionReason": reason}
-    elif context:
-        specific = {"additionalContext": context}
-    elif command is not None:
-        specific = {"updatedInput": {**event.tool_input, "command": command}}
-        # Codex takes a rewrite only with this. To Claude Code it would mean "do not ask the person".
-        specific |= {"permissionDecision": "allow"} if host.name == "codex" else {}
-    whole = {"hookSpecificOutput": {"hookEventName": event.hook_event_name, **specific}} if specific else {}
-    return {**whole, **({"systemMessage": message} if message else {})}
+def denied(reason: str) -> dict[str, Any]:
+    return _specific("PreToolUse", permissionDecision="deny", permissionDecisionReason=reason)
+
+
+def rewritten(host: Host, event: HookEvent, command: str) -> dict[str, Any]:
+    # Codex takes a rewrite only with "allow". To Claude Code that would mean "do not ask the person".
+    decision = {"permissionDecision": "allow"} if host.name == "codex" else {}
+    return _specific("PreToolUse", updatedInput={**event.tool_input, "command": command}, **decision)
+
+
+def nudged(event: HookEvent, text: str) -> dict[str, Any]:
+    return _specific(event.hook_event_name, additionalContext=text)
+
+
+def _specific(event_name: str, **fields: object) -> dict[str, Any]:
+    return {"hookSpecificOutput": {"hookEventName": event_name, **fields}}
 
 
 def _built_in(host: Host, name: str) -> Action | None:

@@ -1,12 +1,9 @@
 """What an adapter says about its host, and what it is told about a session."""
 
 import json
-import os
 import shlex
-import shutil
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +34,9 @@ class Wiring:
     argv: tuple[str, ...]
     files: tuple[File, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
+    # What a named-only session may also execute: paths, and programs on PATH.
     executables: tuple[str, ...] = ()
+    programs: tuple[str, ...] = ()
     home_links: Mapping[str, str] = field(default_factory=dict)
 
 
@@ -68,7 +67,7 @@ def tools(**names: str) -> dict[str, Action]:
 
 def shipped(name: str, *, executable: bool = False) -> File:
     """A file of this package, placed in the sandbox."""
-    content = files(__package__).joinpath("inside", name).read_text()
+    content = (Path(__file__).with_name("inside") / name).read_text("utf-8")
     return File(f"{FOLDER}/{name}", content, executable)
 
 
@@ -90,8 +89,3 @@ def glue(start: Start) -> tuple[File, ...]:
     """What pi's extension and OpenCode's plugin share: the way to call the hook, and the session's facts."""
     session = {"client": CLIENT, "server": OWN_SERVER, "seconds": TOOL_SECONDS, "urls": start.urls}
     return shipped("hook.mjs"), json_file(f"{FOLDER}/session.json", session)
-
-
-def search_programs(*names: str) -> tuple[str, ...]:
-    """The system's own copies of the programs behind a host's search tools."""
-    return tuple(os.path.realpath(path) for name in names if (path := shutil.which(name, path=os.defpath)))

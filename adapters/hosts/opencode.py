@@ -10,7 +10,6 @@ from adapters.hosts.host import (
     glue,
     json_file,
     refuse_flags,
-    search_programs,
     shipped,
     tools,
 )
@@ -54,7 +53,7 @@ def _wire(start: Start) -> Wiring:
         lock,
         *glue(start),
     )
-    return Wiring(start.argv, files, env, search_programs("rg"), links)
+    return Wiring(start.argv, files, env, programs=("rg",), home_links=links)
 
 
 HOST = Host(

@@ -1,40 +1,41 @@
 """The user's own instructions, skills and preferences for a host, which come along read-only."""
 
 import json
+import os
 import tomllib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from adapters.hosts.host import FOLDER, Host
+from adapters.linux.paths import Resolver
 from adapters.storage.files import read_bounded
 from policy.plan import Additions, Mount
 from policy.units import MIB
 
 MAX_INSTRUCTIONS = 400
 MAX_PREFERENCES = MIB
-_MAX_LINKS = 40
 
 
-def instructions(host: Host, home: Path, writable: Sequence[Path], warn: Callable[[str], None]) -> Additions:
+def instructions(host: Host, home: Path, resolver: Resolver, warn: Callable[[str], None]) -> Additions:
     """A mount and a link for each one, so that the host can still keep files of its own beside them."""
-    found = list(islice(_instructions(host, home, writable), MAX_INSTRUCTIONS + 1))
+    found = list(islice(_instructions(host, home, resolver), MAX_INSTRUCTIONS + 1))
     if len(found) > MAX_INSTRUCTIONS:
         warn(f"only the first {MAX_INSTRUCTIONS} of your instructions and skills come along")
     mounts, links = [], {}
     for name, source in found[:MAX_INSTRUCTIONS]:
         links[name] = f"{FOLDER}/own/{name}"
-        mounts.append(Mount("bind", links[name], str(source), reason=f"your instructions for {host.name}"))
+        mounts.append(Mount("bind", links[name], source, reason=f"your instructions for {host.name}"))
     return Additions(mounts=tuple(mounts), home_links=links)
 
 
-def preferences(host: Host, home: Path, warn: Callable[[str], None]) -> dict[str, Any]:
+def preferences(host: Host, home: Path, resolver: Resolver, warn: Callable[[str], None]) -> dict[str, Any]:
     if not host.preferences:
         return {}
     name, keys = host.preferences
     try:
-        text = read_bounded(home / name, MAX_PREFERENCES).decode("utf-8-sig")
+        text = read_bounded(Path(resolver.resolve(str(home / name))), MAX_PREFERENCES).decode("utf-8-sig")
         table = tomllib.loads(text) if name.endswith(".toml") else json.loads(text)
         return {key: table[key] for key in keys if key in table}
     except FileNotFoundError:
@@ -44,24 +45,12 @@ def preferences(host: Host, home: Path, warn: Callable[[str], None]) -> dict[str
         return {}
 
 
-def _instructions(host: Host, home: Path, writable: Sequence[Path]) -> Iterator[tuple[str, Path]]:
+def _instructions(host: Host, home: Path, resolver: Resolver) -> Iterator[tuple[str, str]]:
     for pattern in host.instructions:
         for path in sorted(home.glob(pattern)):
             skill = pattern.endswith("/SKILL.md")
             wanted = path.parent if skill else path
-            source = wanted.resolve()
+            source = resolver.find(str(wanted))
             # Only Markdown and skills are ever exposed, wherever a link points.
-            fits = path.is_file() and (skill or source.suffix == ".md")
-            if fits and not _steerable(wanted, writable):
+            if source and os.path.isfile(path) and (skill or source.endswith(".md")):
                 yield str(wanted.relative_to(home)), source
-
-
-def _steerable(path: Path, writable: Sequence[Path], links: int = _MAX_LINKS) -> bool:
-    """Whether the way to `path` passes a symlink that a sandbox could have made."""
-    for step in reversed((path, *path.parents)):
-        if step.is_symlink():
-            folder = step.parent.resolve()
-            if not links or any(folder.is_relative_to(root) for root in writable):
-                return True
-            return _steerable(folder / step.readlink() / path.relative_to(step), writable, links - 1)
-    return False

@@ -1,6 +1,6 @@
 """pi: an extension named on the command line, which no project setting can remove."""
 
-from adapters.hosts.host import FOLDER, Host, Start, Wiring, bounded, glue, search_programs, shipped, tools
+from adapters.hosts.host import FOLDER, Host, Start, Wiring, bounded, glue, shipped, tools
 
 # These are recognised only as the first argument, and start no agent.
 _COMMANDS = ("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update")
@@ -18,7 +18,7 @@ def _wire(start: Start) -> Wiring:
         start.argv if arguments and arguments[0] in _COMMANDS else (program, *flags, *arguments),
         (shipped("pi.mjs"), *glue(start)),
         {"PI_OFFLINE": "1", "PI_TELEMETRY": "0"},
-        search_programs("rg", "fd", "fdfind"),
+        programs=("rg", "fd", "fdfind"),
     )
 
 

@@ -2,10 +2,15 @@ import pytest
 
 from adapters.hosts import claude, codex
 from adapters.hosts.personal import instructions, preferences
+from adapters.linux.paths import Resolver
+
+
+def resolver(person):
+    return Resolver(lambda path: path.startswith(str(person.workspace)))
 
 
 def brought(person):
-    additions = instructions(claude.HOST, person.home, [person.workspace], pytest.fail)
+    additions = instructions(claude.HOST, person.home, resolver(person), pytest.fail)
     assert not any(mount.writable for mount in additions.mounts)
     sources = {mount.target: mount.source for mount in additions.mounts}
     return {
@@ -35,12 +40,12 @@ def test_only_harmless_preferences_come_along(person):
         person.home / ".claude/settings.json", '\ufeff{"model": "opus",\r\n"env": {"KEY": "canary"}}'
     )
     person.write(person.home / ".codex/config.toml", 'model = "m"\n[mcp_servers.a.env]\nKEY = "canary"\n')
-    assert preferences(claude.HOST, person.home, pytest.fail) == {"model": "opus"}
-    assert preferences(codex.HOST, person.home, pytest.fail) == {"model": "m"}
+    assert preferences(claude.HOST, person.home, resolver(person), pytest.fail) == {"model": "opus"}
+    assert preferences(codex.HOST, person.home, resolver(person), pytest.fail) == {"model": "m"}
 
 
 @pytest.mark.parametrize("content", ["{", "3", b"\xff"])
 def test_unreadable_preferences_are_left_behind_with_a_warning(person, content):
     path, warnings = person.write(person.home / ".claude/settings.json", content), []
-    assert preferences(claude.HOST, person.home, warnings.append) == {}
+    assert preferences(claude.HOST, person.home, resolver(person), warnings.append) == {}
     assert str(path) in warnings[0]

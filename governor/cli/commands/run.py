@@ -1,11 +1,14 @@
 """`govern run`"""
 
+import os
+from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from attest.statement import AttesterKind
+from governor.agents import recognise
 from governor.cli.options import WorkspaceDir, locate
 from governor.configuration import load_policy
 from governor.run import Run
@@ -57,8 +60,10 @@ def run(
             attester=attester, host=host_attestation and {"file": str(host_attestation.absolute())}
         ),
     )
-    with Run(places, found, argv, lambda: load_policy(places, found, flags, profile or ())) as current:
-        status = run_session(current, argv)
+    agent = recognise(argv, os.environ)
+    load = partial(load_policy, places, found, flags, profile or (), agent.defaults if agent else {})
+    with Run(places, found, argv, load) as current:
+        status = run_session(current, argv, lambda job: agent.adapt(current, job) if agent else job)
     raise typer.Exit(status)
 
 
