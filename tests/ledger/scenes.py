@@ -37,10 +37,15 @@ def crowd(directory, writers, each):
             with open_ledger(places) as ledger:
                 for number in range(start, start + 9):
                     ledger.append(event(run=str(writer), number=number))
-                if start == writer % 7 * 9 and writer < 14:
-                    ledger.verify()
 
-    children = [fork(write, writer) for writer in range(writers)]
+    def read():
+        os.close(opener)
+        os.read(gate, 1)
+        for _ in range(40):
+            with verified_snapshot(places, embedded_key(places).public_key()):
+                time.sleep(0.01)
+
+    children = [fork(read), *(fork(write, writer) for writer in range(writers))]
     os.close(opener)
     for pid in children:
         os.waitpid(pid, 0)

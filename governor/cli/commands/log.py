@@ -2,6 +2,7 @@
 
 import json
 import re
+import sys
 import time
 from collections.abc import Iterable
 from datetime import UTC, datetime
@@ -46,7 +47,7 @@ def show(
         typer.Option(metavar="TIME", help="An age such as 2h, or a time such as 2026-03-01T09:00."),
     ] = None,
     last: Annotated[
-        int | None, typer.Option("--last", "-n", metavar="N", min=0, max=2**53, help="Only the last N.")
+        int | None, typer.Option("--last", "-n", metavar="N", min=0, help="Only the last N.")
     ] = None,
     follow: Annotated[bool, typer.Option("--follow", "-f", help="Keep printing new entries.")] = False,
     evidence: Annotated[
@@ -62,6 +63,7 @@ def show(
     filters = Filters(kind=kind, since=None if since is None else _moment(since))
     if workspace:
         filters["workspace"] = str(workspace.resolve())
+    last = last and min(last, sys.maxsize)
     seen: Entry | None = None
     while True:
         with snapshot(path) as ledger:
@@ -113,7 +115,7 @@ def verify(
 
 @log.command(epilog="Example: govern log recover && govern lockdown clear")
 def recover(yes: Yes = False, as_json: Json = False) -> None:
-    """Set a damaged ledger aside as evidence, and start a new one that names it."""
+    """Set a damaged ledger aside as evidence. The new one names it in its first entry."""
     places = Places.from_environment()
     evidence = None
     if breach := record.damage(places):
