@@ -67,9 +67,11 @@ def compare(places, workspace, name, rounds):
     plain, ours, peaks = [], [], []
     for _ in range(rounds):
         shutil.rmtree(places.state / "outputs", ignore_errors=True)
+        os.sync()
         seconds, _, digest = measure(["sh", "-c", "cat input | tee copy | sha256sum"], **options)
         plain.append(seconds)
         (workspace / "copy").unlink()
+        os.sync()
         seconds, peak, printed = measure([GOVERN, "exec", name, "--json"], **options)
         ours.append(seconds)
         peaks.append(peak)

@@ -90,20 +90,23 @@ class BlobWriter:
 
     def _write_block(self) -> None:
         block, self._pending = self._pending, bytearray()
+        self._newlines += count_newlines(block)
         if self._hashing:
             self._hashing.join()
-        # Hashing costs about as much as all the rest, and releases the interpreter's lock.
-        self._hashing = threading.Thread(target=self._hasher.update, args=(block,))
+        # The checksums cost about as much as all the rest, and release the interpreter's lock.
+        self._hashing = threading.Thread(target=self._sum_up, args=(block, self._newlines))
         self._hashing.start()
         if not self._file:
             fd = os.open(private_directory(self._root / "blobs"), os.O_TMPFILE | os.O_WRONLY, 0o600)
             self._file = os.fdopen(fd, "wb")
         self._file.write(block)
-        self._newlines += count_newlines(block)
-        self._index += _ROW.pack(zlib.crc32(block), self._newlines)
         if (written := self._file.tell()) % _WRITEBACK == 0:
             # This starts the disk's work now, so that little is left for the final fsync.
             os.posix_fadvise(self._file.fileno(), written - _WRITEBACK, _WRITEBACK, os.POSIX_FADV_DONTNEED)
+
+    def _sum_up(self, block: bytearray, newlines: int) -> None:
+        self._hasher.update(block)
+        self._index += _ROW.pack(zlib.crc32(block), newlines)
 
 
 class Blob:
