@@ -6,7 +6,7 @@ from typing import Any
 
 from governor.gitsync import News
 from policy.gitrefs import short_name
-from policy.gitsync import HEAD, STASH, Kept, Why
+from policy.gitsync import HEAD, RECOVERY, STASH, Kept, Why
 
 MAX_LINES = 20
 
@@ -56,6 +56,8 @@ def _kept(kept: Kept) -> str:
     name, under = short_name(kept.ref), shlex.quote(kept.under)
     if kept.ref == STASH:
         return f"a stash is kept as {kept.under}\n  to use it: git stash apply {under}"
+    if kept.ref.startswith(RECOVERY):
+        return f"uncommitted work is saved as {kept.under}\n  to get it back: git restore --source {under} ."
     step = {
         Why.REWRITTEN: f"to adopt it, on {name}: git reset {under}",
         Why.DIVERGED: f"to join them, on {name}: git merge {under}",

@@ -10,7 +10,7 @@ from adapters.git.beneath import is_plain
 from adapters.git.config import UserConfig
 from adapters.git.host import HostRepository
 from adapters.git.locks import Presence, turn
-from adapters.git.private import Memory, PrivateDirectory
+from adapters.git.private import Memory, PrivateDirectory, state_of
 from adapters.git.review import changed_since, run_by_git
 from governor import gitnews
 from governor.gitscripts import host_mask
@@ -33,7 +33,7 @@ class GitWork:
     def __init__(self, run: "Run") -> None:
         self._run = run
         self._root = run.workspace.root
-        self._folder = run.places.of_workspace(self._root).resolve() / "git"
+        self._folder = state_of(run.places, self._root)
         # Outlives a crash, so that the next run reviews what this one could not.
         self._unreviewed = self._folder / "unreviewed"
         self._host = HostRepository.of(run.workspace)
@@ -52,20 +52,20 @@ class GitWork:
         additions = _identity(user)
         if settings.files.workspace == "read":
             return additions
-        self._watched = run_by_git(run.workspace, run.places.home, [*user.settings, *local])
-        with turn(self._folder):
-            self._presences.append(Presence(self._folder / "runs.lock"))
-            alone = self._presences[0].alone()
-            crashed = alone and self._unreviewed.exists()
-            self._since = _stamp(self._unreviewed if alone else self._folder / "joined", keep=crashed)
-            memory = None
-            if self._host:
-                git_dir = str(self._host.git_dir)
-                memory, git = self._open_repository(self._host, git_dir, idle=alone, crashed=crashed)
-                if memory and self._host.git_dir != self._host.common_dir:
-                    additions |= Additions((host_mask(run.workspace),))
-                additions |= git
-        return additions | Additions(tuple(self._untracked_folders(memory)))
+        additions |= self._join([*user.settings, *local])
+        if lines := [line for pair in self._pairs for line in pair.take_lines(routine=True)]:
+            run.tell("\n".join(lines))
+        return additions
+
+    def sync(self) -> dict[str, News]:
+        """In place of `open`, for a run that starts no session: what was done, by each repository's path."""
+        if self._host and PrivateDirectory(self._folder, self._host).path.exists():
+            self._join(self._host.settings)
+        for pair in self._pairs:
+            if pair.failure:
+                self._pairs.remove(pair)
+                raise pair.failure
+        return {pair.where: pair.take_news() for pair in self._pairs}
 
     def greet_session(self) -> None:
         if self._pairs:
@@ -103,7 +103,22 @@ class GitWork:
         finally:
             while self._presences:
                 self._presences.pop().close()
-        return [*(line for pair in self._pairs for line in pair.take_news(routine=False)), *lines]
+        return [*(line for pair in self._pairs for line in pair.take_lines(routine=False)), *lines]
+
+    def _join(self, git_settings: list[Setting]) -> Additions:
+        workspace, host = self._run.workspace, self._host
+        self._watched = run_by_git(workspace, self._run.places.home, git_settings)
+        with turn(self._folder):
+            self._presences.append(Presence(self._folder / "runs.lock"))
+            alone = self._presences[0].alone()
+            crashed = alone and self._unreviewed.exists()
+            self._since = _stamp(self._unreviewed if alone else self._folder / "joined", keep=crashed)
+            if not host:
+                return self._untracked_folders([])
+            memory, additions = self._open_repository(host, str(host.git_dir), idle=alone, crashed=crashed)
+        if memory and host.git_dir != host.common_dir:
+            additions |= Additions((host_mask(workspace),))
+        return additions | self._untracked_folders(memory.tracked) if memory else additions
 
     def _open_repository(
         self, host: HostRepository, target: str, *, idle: bool, crashed: bool
@@ -120,8 +135,6 @@ class GitWork:
             )
         if not memory:
             return None, Additions()
-        for line in pair.take_news(routine=True):
-            self._run.tell(line)
         self._pairs.append(pair)
         additions = Additions(
             (*private.mounts(target), *_submodule_guards(host, memory)), (private.config(),)
@@ -132,15 +145,15 @@ class GitWork:
             )[1]
         return memory, additions
 
-    def _untracked_folders(self, memory: Memory | None) -> Iterator[Mount]:
-        if self._host and not memory:
-            return
+    def _untracked_folders(self, tracked: list[str]) -> Additions:
         granted = [Path(path) for path in self._run.policy.settings.files.write]
-        for name in review.FOLDERS.keys() - set(memory.tracked if memory else ()):
+        mounts = []
+        for name in sorted(review.FOLDERS.keys() - tracked):
             path = self._root / name
             if is_plain(self._root, name) and path.is_dir() and path not in granted:
                 reason = f"tools on the host run what is in {name}; to write there, pass `--write {name}`"
-                yield Mount("bind", str(path), str(path), reason=reason)
+                mounts.append(Mount("bind", str(path), str(path), reason=reason))
+        return Additions(tuple(mounts))
 
 
 class _Pair:
@@ -148,7 +161,7 @@ class _Pair:
 
     def __init__(self, sync: Sync, where: str) -> None:
         self._sync = sync
-        self._where = where
+        self.where = where
         self.failure: Refusal | None = None
         self._synced = ("", "")
         self._sample = ""
@@ -189,9 +202,12 @@ class _Pair:
             if alone:
                 self._sync.host.release_pin()
 
-    def take_news(self, *, routine: bool) -> list[str]:
+    def take_news(self) -> News:
         news, self._sync.news = self._sync.news, News()
-        lines = gitnews.describe(news, self._where, routine=routine)
+        return news
+
+    def take_lines(self, *, routine: bool) -> list[str]:
+        lines = gitnews.describe(self.take_news(), self.where, routine=routine)
         return [*lines, _stranded(self.failure)] if self.failure else lines
 
 

@@ -13,6 +13,7 @@ from policy.gitrefs import BRANCHES, OURS, REMOTES, TAGS, Report, Snapshot
 
 HEAD = "HEAD"
 STASH = "refs/stash"
+RECOVERY = "refs/recovery/"
 
 
 class Why(StrEnum):

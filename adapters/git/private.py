@@ -13,7 +13,7 @@ from pathlib import Path, PurePath
 from adapters.git.beneath import fingerprint
 from adapters.git.host import UNFINISHED, HostRepository
 from adapters.storage.files import private_directory, write_atomically
-from adapters.storage.places import path_key
+from adapters.storage.places import Places, path_key
 from policy import gitconfig
 from policy.errors import Code, Refusal
 from policy.gitconfig import Setting
@@ -52,9 +52,13 @@ class Memory:
     tracked: list[str] = field(default_factory=list)
 
 
+def state_of(places: Places, root: Path) -> Path:
+    return places.of_workspace(root).resolve() / "git"
+
+
 class PrivateDirectory:
     def __init__(self, home: Path, host: HostRepository) -> None:
-        """`home` is the governor's git state for the workspace."""
+        """`home` is `state_of` the workspace."""
         self.host = host
         key = path_key(host.git_dir)[:16]
         self.folder = home / key

@@ -1,0 +1,99 @@
+"""The worktrees that govern made. One is govern's only if it is in govern's folder and git's record is marked."""
+
+import os
+import re
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+from adapters.git.beneath import is_plain, opened
+from adapters.git.config import read_text
+from adapters.git.workspace import find_workspace
+from adapters.storage.places import Places, path_key
+from policy.errors import Code, Refusal
+from policy.gitrefs import BRANCHES, is_ref
+from policy.workspace import Workspace
+
+_MARK = "govern-owned"
+_NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
+
+
+@dataclass(frozen=True)
+class Owned:
+    name: str
+    path: Path
+    git_dir: Path
+
+    @property
+    def branch(self) -> str | None:
+        head = read_text(self.git_dir / "HEAD").strip().removeprefix("ref: ")
+        return head.removeprefix(BRANCHES) if is_ref(head) else None
+
+
+class OwnedWorktrees:
+    """Those of one repository."""
+
+    def __init__(self, places: Places, common_dir: Path) -> None:
+        self._home = places.home
+        self._common = common_dir
+        data = Path(os.environ.get("XDG_DATA_HOME", ""))
+        data = data if data.is_absolute() else places.home / ".local/share"
+        project = common_dir.parent.name if common_dir.name.startswith(".") else common_dir.name
+        label = re.sub(r"[^\w.-]", "_", project, flags=re.ASCII)[:64]
+        self.folder = data.resolve() / "govern/worktrees" / f"{label}-{path_key(common_dir)[:12]}"
+
+    def path_for(self, name: str) -> Path:
+        if not (_NAME.fullmatch(name) and is_ref(BRANCHES + name)):
+            raise Refusal(
+                Code.WORKTREE_REFUSED,
+                f"`{name}` cannot name a worktree",
+                hint="use up to 64 letters, digits, `-`, `_` and `.`, as in `fix-login`",
+            )
+        return self.folder / name
+
+    def all(self) -> dict[str, Owned]:
+        found = {}
+        for mark in sorted(self._common.glob(f"worktrees/*/{_MARK}")):
+            path = Path(read_text(mark.with_name("gitdir")).strip()).parent
+            if (
+                path.parent == self.folder
+                and _NAME.fullmatch(path.name)
+                and is_plain(self._common, mark.relative_to(self._common))
+            ):
+                found[path.name] = Owned(path.name, path, mark.parent)
+        return found
+
+    def workspace(self, owned: Owned) -> Workspace:
+        workspace = Workspace(owned.path, owned.git_dir, self._common)
+        if not owned.path.is_dir() or find_workspace(owned.path, self._home) != workspace:
+            raise not_ours(owned.path)
+        return workspace
+
+    def mark(self, record: str) -> None:
+        with opened(self._common, Path("worktrees", record)) as git_dir:
+            (git_dir / _MARK).touch(exist_ok=False)
+
+    def forget(self, owned: Owned) -> None:
+        with opened(self._common, "worktrees") as records:
+            shutil.rmtree(records / owned.git_dir.name)
+
+
+def not_ours(path: Path) -> Refusal:
+    return Refusal(
+        Code.WORKTREE_REFUSED,
+        f"{path} is not the worktree that govern made, so it is left alone",
+        hint="move it away, or choose another name",
+    )
+
+
+def delete_tree(path: Path) -> None:
+    """Follows no symlink. Some tools, such as Go's, leave directories that their owner cannot write."""
+    for _, folders, _, parent in os.fwalk(path):
+        for name in folders:
+            fd = os.open(name, os.O_PATH | os.O_NOFOLLOW, dir_fd=parent)
+            try:
+                if os.fstat(fd).st_mode & 0o700 != 0o700:
+                    os.chmod(f"/proc/self/fd/{fd}", 0o700)
+            finally:
+                os.close(fd)
+    shutil.rmtree(path)

@@ -1,0 +1,37 @@
+"""`govern sync`"""
+
+import typer
+
+from governor import gitnews
+from governor.cli.options import Json, WorkspaceDir, locate
+from governor.gitwork import GitWork
+from governor.streams import STDIO
+from governor.worktrees import git_run, repository
+
+app = typer.Typer()
+
+
+@app.command()
+def sync(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
+    """Bring sessions' commits to the host, and the host's to them, now.
+
+    This happens by itself during a session and at its end. Use it after a crash, or not to wait.
+
+    \b
+    Example:
+      govern sync && git log -1
+    """
+    places, found = locate(workspace)
+    repository(found)
+    with git_run(places, found, ["sync"]) as run:
+        work = GitWork(run)
+        try:
+            news = work.sync()
+        finally:
+            if review := work.close():
+                run.tell("\n".join(review))
+    if as_json:
+        STDIO.json({"repositories": [gitnews.as_json(each, where) for where, each in news.items()]})
+    else:
+        lines = [line for where, each in news.items() for line in gitnews.describe(each, where, routine=True)]
+        STDIO.say("\n".join(lines) or "nothing to bring back")

@@ -1,0 +1,60 @@
+"""`govern worktree`"""
+
+from typing import Annotated
+
+import typer
+
+from adapters.git.owned import OwnedWorktrees
+from governor import gitnews
+from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.tables import print_table
+from governor.streams import STDIO
+from governor.worktrees import remove_worktree, repository, runs_of
+from policy.gitsync import RECOVERY
+
+app = typer.Typer()
+worktree = typer.Typer(help="The worktrees that `govern run --worktree NAME` made.", no_args_is_help=True)
+app.add_typer(worktree, name="worktree")
+
+
+@worktree.command("list")
+def list_worktrees(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
+    """List govern's worktrees of this repository.
+
+    \b
+    Example:
+      govern worktree list --json
+    """
+    places, found = locate(workspace)
+    rows = []
+    for owned in OwnedWorktrees(places, repository(found).common_dir).all().values():
+        state = "in-use" if runs_of(places, owned) else "idle" if owned.path.exists() else "missing"
+        rows.append({"name": owned.name, "branch": owned.branch, "state": state, "path": str(owned.path)})
+    if as_json:
+        STDIO.json({"worktrees": rows})
+    elif rows:
+        print_table(list(rows[0]), ([cell or "" for cell in row.values()] for row in rows))
+    else:
+        STDIO.say("no worktrees; `govern run --worktree NAME -- ARGV` makes one")
+
+
+@worktree.command()
+def remove(
+    name: Annotated[str, typer.Argument(help="One of `govern worktree list`.")],
+    workspace: WorkspaceDir = None,
+    as_json: Json = False,
+) -> None:
+    """Delete a worktree, once its uncommitted work is saved to a recovery ref.
+
+    Its branch stays. Files that git ignores are deleted.
+
+    \b
+    Example:
+      govern worktree remove fix-login
+    """
+    owned, news = remove_worktree(*locate(workspace), name)
+    if as_json:
+        saved = [kept.under for kept in news.kept.values() if kept.ref.startswith(RECOVERY)]
+        STDIO.json({"name": name, "path": str(owned.path), "recovery": saved[-1] if saved else None})
+    else:
+        STDIO.say("\n".join([*gitnews.describe(news, "", routine=True), f"removed {owned.path}"]))
