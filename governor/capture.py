@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import Self
 
 from adapters.storage.blobs import BLOCK, Blob, BlobWriter
-from adapters.storage.collection import collect_if_due
+from adapters.storage.collection import tally_addition
 from adapters.storage.outputs import Entry, OutputStore
 from adapters.storage.places import Places
 from governor.failures import as_refusal
+from governor.gc import collect_garbage
 from governor.streams import Streams
 from policy.errors import Refusal
 from policy.output_source import Source
@@ -119,8 +120,10 @@ class Capture:
         if self._over_limit:
             status, exit_code = "output-limit", LIMIT_EXIT
         try:
-            if self.size:
-                collect_if_due(self._places, self._output, self.size)
+            if self.size and tally_addition(self._places, self._output, self.size):
+                # Settings that are broken just now must not cost a command its output.
+                with contextlib.suppress(Refusal):
+                    collect_garbage(self._places)
             with self._add("stdout", status, exit_code) as out, self._add("stderr", status, exit_code) as err:
                 sources = [Source(blob.id, blob.size, blob.lines, blob.read) for blob in (out, err)]
                 made = previews(sources, self._output.preview, failed=exit_code != 0)

@@ -62,8 +62,8 @@ def collect(places: Places, output: Output, *, dry_run: bool = False) -> Collect
     )
 
 
-def collect_if_due(places: Places, output: Output, adding: int) -> None:
-    """Count bytes that are about to be stored, and make room first if it is time to."""
+def tally_addition(places: Places, output: Output, adding: int) -> bool:
+    """Count bytes that are about to be stored, and say whether it is time to collect."""
     tally = private_directory(OutputStore(places).root) / "added"
     with open(os.open(tally, os.O_RDWR | os.O_CREAT, 0o600), "r+") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
@@ -74,8 +74,7 @@ def collect_if_due(places: Places, output: Output, adding: int) -> None:
         added += adding + 2 * ENTRY_BYTES
         file.seek(0)
         file.write(f"{since:20} {added:20}")
-    if added * QUOTA_PARTS > output.quota or time.time() - since > min(INTERVAL_SECONDS, output.max_age):
-        collect(places, output)
+    return added * QUOTA_PARTS > output.quota or time.time() - since > min(INTERVAL_SECONDS, output.max_age)
 
 
 def _remove_entries(store: OutputStore, staying: set[str]) -> None:

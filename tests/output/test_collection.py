@@ -3,6 +3,7 @@ import threading
 import time
 
 from adapters.storage.collection import collect
+from adapters.storage.files import write_atomically
 from adapters.storage.outputs import OutputStore
 from adapters.storage.runs import RunFile, RunRecord
 from governor.outputs import list_outputs, show
@@ -54,8 +55,15 @@ def test_a_live_run_keeps_its_output_until_it_ends(shelf):
 
 
 def test_the_quota_holds_without_anyone_running_gc(shelf):
+    write_atomically(shelf.places.config / "config.toml", b'output.quota = "5MiB"')
     fill(shelf, "abcdef", quota="5MiB")
     assert kept(shelf) == ["d", "e", "f"]
+
+
+def test_one_projects_quota_cannot_erase_anothers_output(shelf):
+    fill(shelf, "a")
+    fill(shelf, "b", workspace=shelf.workspace / "hostile", quota=1, max_age="1ms")
+    assert kept(shelf) == ["a", "b"]
 
 
 def test_what_a_crash_left_is_removed(shelf):

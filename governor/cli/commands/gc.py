@@ -5,12 +5,10 @@ from typing import Annotated
 
 import typer
 
-from adapters.storage.collection import collect
 from adapters.storage.places import Places
 from governor.cli.options import Json
-from governor.configuration import load_policy
+from governor.gc import collect_garbage
 from governor.streams import STDIO
-from policy.workspace import Workspace
 
 app = typer.Typer()
 
@@ -26,10 +24,7 @@ def gc(
     Example:
       govern gc --dry-run
     """
-    places = Places.from_environment()
-    # The store serves every project, so no project's settings apply.
-    output = load_policy(places, Workspace(places.state)).settings.output
-    done = collect(places, output, dry_run=dry_run)
+    done = collect_garbage(Places.from_environment(), dry_run=dry_run)
     if as_json:
         STDIO.json({"dry_run": dry_run, **asdict(done)})
         return
