@@ -72,7 +72,7 @@ class Doctor:
         self._places = places
         self._chosen = chosen
         self._workspace: Workspace | None = None
-        self._settings = Settings()
+        self._settings = Settings.model_construct()
 
     def examine(self) -> list[Check]:
         self._check("settings", self._load_settings)

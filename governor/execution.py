@@ -75,7 +75,11 @@ def execute(run: "Run", job: Job, *, follow: Streams | None = None, watch: Watch
                     os.close(fd)
             result = capture.finish(*launch.wait(watch and (lambda: watch(capture.size))))
         charge_output(run, result)
-        launch.settle(**result.as_json())
+        outcome = result.as_json()
+        for stream in ("stdout", "stderr"):
+            # The ledger is kept for good, and output is not.
+            del outcome[stream]["preview"]
+        launch.settle(**outcome)
     return result
 
 
@@ -128,7 +132,7 @@ def internal(
         return subprocess.CompletedProcess(argv, code, out.read(), err.read())
 
 
-def tracked(run: "Run", paths: tuple[Path, ...]) -> list[Path]:
+def tracked(run: "Run", paths: Sequence[Path]) -> list[Path]:
     """Those of `paths` that are, or hold, files that the host's repository tracks."""
     root = run.workspace.root
     inside = [str(path.relative_to(root)) for path in paths if path.is_relative_to(root)]

@@ -6,6 +6,8 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
 
@@ -15,7 +17,7 @@ from adapters.storage.ledger import Ledger
 from adapters.storage.places import Places
 from adapters.storage.runs import RunFile, RunRecord, crashed_runs
 from governor import execution, lockdown, peers
-from governor.configuration import fingerprint, load_policy
+from governor.configuration import Objection, Reading, fingerprint, load_policy
 from governor.hiding import hidden_paths
 from governor.job import Job
 from governor.journal import Journal
@@ -33,7 +35,7 @@ from policy.events import Event, Kind
 from policy.levels import Level
 from policy.plan import Additions
 from policy.results import Result
-from policy.tightening import tighten, too_wide
+from policy.tightening import still_allowed, tighten, too_wide
 from policy.workspace import Workspace
 
 
@@ -61,7 +63,9 @@ class Run:
         self.cleanup = contextlib.ExitStack()
         self._load = load or (lambda: load_policy(places, workspace))
         self._secrets: dict[str, bytes] = {}
+        self._tracked = cache(partial(execution.tracked, self))
         self._lock = threading.RLock()
+        self._refreshing = threading.Lock()
 
     def __enter__(self) -> Self:
         places, root = self.places, self.workspace.root
@@ -69,6 +73,7 @@ class Run:
             raise locked.refusal()
         self._fingerprint = fingerprint(places, self.workspace)
         self.policy = self._load()
+        Reading(places, self.workspace).remember()
         settings = self.policy.settings
         self.warden = Warden(places, root, self.id, lambda: self.policy.settings)
         with contextlib.ExitStack() as stack:
@@ -129,7 +134,9 @@ class Run:
 
         with self._lock:
             if name not in self._secrets:
-                self._secrets[name] = resolve_secret(name, self.policy.settings, self.workspace)
+                self._secrets[name] = resolve_secret(
+                    name, self.policy.settings.secrets[name], self.survey.resolver
+                )
                 self.journal.secrets = tuple(self._secrets.values())
             return self._secrets[name]
 
@@ -182,23 +189,28 @@ class Run:
 
     def refresh_policy(self) -> None:
         """Tightening takes effect at once; loosening waits for the next run."""
-        seen = fingerprint(self.places, self.workspace)
-        if seen == self._fingerprint:
-            return
-        self._fingerprint = seen
-        try:
-            self.policy = tighten(self.policy, self._load())
-        except Refusal as refusal:
-            self.tell(f"the changed settings are not applied: {refusal.message}")
-            return
+        with self._refreshing:
+            seen = fingerprint(self.places, self.workspace)
+            if seen == self._fingerprint:
+                return
+            self._fingerprint = seen
+            self.policy = policy = tighten(self.policy, self._reload())
         for live in self.warden.live():
-            if live.job.purpose != "internal" and (excess := too_wide(live.job.settings, self.policy)):
+            job = live.job
+            allowed = policy.settings if job.purpose == "session" else still_allowed(job.settings, policy)
+            if job.purpose != "internal" and (excess := too_wide(job.settings, allowed)):
                 message = f"the settings were tightened, so the sandbox was ended: {excess}"
                 live.end(Refusal(Code.POLICY_TIGHTENED, message, hint="start it again", retryable=True))
-            live.egress.retighten(self.policy.settings)
+            live.egress.retighten(allowed)
 
-    def _tracked(self, paths: Sequence[Path]) -> Sequence[Path]:
-        return execution.tracked(self, tuple(paths))
+    def _reload(self) -> Policy:
+        try:
+            return self._load()
+        except Objection as objection:
+            return objection.policy
+        except Refusal as refusal:
+            self.tell(f"of the changed settings, only locks are applied: {refusal.message}")
+            return replace(self.policy, locks=Reading(self.places, self.workspace).locks)
 
     def _settle_crashes(self) -> None:
         """An intent without an outcome may or may not have had its effect. Say so, and never replay it."""

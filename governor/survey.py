@@ -44,20 +44,20 @@ class Survey:
         self._workspace = workspace
         self._own = [str(workspace.root), *map(os.path.realpath, settings.files.write)]
         self._was_writable = cache(partial(was_writable, places))
-        self._resolver = Resolver(self._could_write(self._own, self._was_writable))
+        self.resolver = Resolver(self._could_write(self._own, self._was_writable))
         self._floors: dict[tuple[str, ...], tuple[Guarded, ...]] = {}
 
     @cached_property
     def toolchains(self) -> Toolchains:
-        return Toolchains(self._resolver, self._places.home, os.environ)
+        return Toolchains(self.resolver, self._places.home, os.environ)
 
     @cached_property
     def bwrap(self) -> str:
-        return bubblewrap.find(self._resolver, [*self.toolchains.search, "/usr/bin"])
+        return bubblewrap.find(self.resolver, [*self.toolchains.search, "/usr/bin"])
 
     @cached_property
     def _system(self) -> tuple[str, ...]:
-        return tuple(system.system_paths(self._resolver))
+        return tuple(system.system_paths(self.resolver))
 
     def prepare(self, job: Job, hidden: Sequence[Path] = (), secrets: Mapping[str, str] = {}) -> Prepared:
         """Plan a job without starting it. Raises if a grant breaks the floor."""
@@ -88,7 +88,7 @@ class Survey:
             owns_devices=os.stat(os.devnull).st_uid == os.geteuid(),
             system=self._system,
             toolchains=tuple(path for path in self.toolchains.paths if os.path.lexists(path)),
-            symlinks={**self._resolver.links, **grants.links},
+            symlinks={**self.resolver.links, **grants.links},
             files=system.generated_files(shared_network=not settings.level.private_network),
             read=read,
             write=write,
@@ -116,8 +116,9 @@ class Survey:
 
     def _environment(self, job: Job, client: str, home: str, secrets: Mapping[str, str]) -> dict[str, str]:
         # The governor's own calls must not find a program that a sandbox has left on PATH.
-        believed = job.purpose != "internal"
-        search = [entry for entry in self.toolchains.search if believed or self._is_safe(entry)]
+        search = self.toolchains.search
+        if job.purpose == "internal":
+            search = self.resolver.beyond_reach(search)
         name = system.user_name()
         own = {
             "HOME": home,
@@ -129,10 +130,6 @@ class Survey:
         return environment(
             job.settings, os.environ, {**self.toolchains.env, **own, **job.additions.env}, secrets
         )
-
-    def _is_safe(self, directory: str) -> bool:
-        found = self._resolver.find(directory)
-        return found is not None and not self._resolver.writable(found)
 
     @staticmethod
     def _could_write(

@@ -3,16 +3,20 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field
+from pydantic import BeforeValidator, Field, WithJsonSchema
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
+# Well inside what JSON, the kernel and a clock can hold.
+_LARGEST = 1 << 50
+_LONGEST = 100 * 365 * 86400
 _SECONDS = {"ms": 0.001, "s": 1, "m": 60, "h": 3600, "d": 86400}
+_NUMBER = r"\s*(\d{1,16}(?:\.\d{1,9})?)\s*"
 
 
 def parse_size(value: object) -> object:
     if not isinstance(value, str):
         return value
-    match = re.fullmatch(r"\s*(\d+(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?\s*", value.lower())
+    match = re.fullmatch(rf"{_NUMBER}(?:([kmgt])(?:i?b)?|b)?", value.strip().lower()[:100])
     if not match:
         raise ValueError("expected a size such as 4KiB or 1GiB")
     return round(float(match[1]) * 1024 ** " kmgt".index(match[2] or " "))
@@ -21,11 +25,22 @@ def parse_size(value: object) -> object:
 def parse_duration(value: object) -> object:
     if not isinstance(value, str):
         return value
-    part = r"\s*(\d+(?:\.\d+)?)\s*(ms|[smhd])\s*"
-    if not re.fullmatch(f"(?:{part})+", value.lower()):
+    part, text = rf"{_NUMBER}(ms|[smhd])(?:(?<=s)ec|(?<=m)in)?", value.strip().lower()
+    if not re.fullmatch(f"(?:{part}){{1,5}}", text[:100]):
         raise ValueError("expected a time such as 90s or 1h30m")
-    return sum(float(count) * _SECONDS[unit] for count, unit in re.findall(part, value.lower()))
+    return round(sum(float(count) * _SECONDS[unit] for count, unit in re.findall(part, text)), 6)
 
 
-Size = Annotated[int, BeforeValidator(parse_size), Field(gt=0)]
-Seconds = Annotated[float, BeforeValidator(parse_duration), Field(gt=0)]
+Count = Annotated[int, Field(strict=True, ge=0, le=_LARGEST)]
+Size = Annotated[
+    int,
+    Field(strict=True, gt=0, le=_LARGEST),
+    BeforeValidator(parse_size),
+    WithJsonSchema({"type": ["string", "integer"], "examples": ["4KiB"]}),
+]
+Seconds = Annotated[
+    float,
+    Field(strict=True, gt=0, le=_LONGEST),
+    BeforeValidator(parse_duration),
+    WithJsonSchema({"type": ["string", "number"], "examples": ["1h30m"]}),
+]

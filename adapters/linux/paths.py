@@ -2,7 +2,7 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 
 MAX_SYMLINKS = 40
 
@@ -47,6 +47,14 @@ class Resolver:
             return self.resolve(path)
         except OSError:
             return None
+
+    def beyond_reach(self, paths: Iterable[str]) -> list[str]:
+        """Those of `paths` that exist, and that no sandbox can have filled or redirected."""
+        return [
+            path
+            for path in paths
+            if path[:1] == "/" and (real := self.find(path)) and not self.writable(real)
+        ]
 
 
 def open_exactly(path: str) -> int:

@@ -1,7 +1,9 @@
 """The one way to write a file, and to read one that decides something."""
 
 import errno
+import grp
 import os
+import pwd
 import stat
 from pathlib import Path
 
@@ -61,10 +63,23 @@ def require_unshared(path: Path) -> None:
                 hint="make it yours with `chown`",
             )
         sticky = stat.S_ISDIR(status.st_mode) and status.st_mode & stat.S_ISVTX
-        if status.st_mode & 0o022 and not sticky:
+        if status.st_mode & (0o002 if _is_own_group(status) else 0o022) and not sticky:
             raise Refusal(
                 Code.PERMISSIONS_UNSAFE, f"others can write {item}", hint=f"run `chmod go-w {item}`"
             )
+
+
+def _is_own_group(status: os.stat_result) -> bool:
+    """Debian and Ubuntu give each user a group of one, and a umask that lets it write."""
+    if not status.st_mode & 0o020 or status.st_uid == 0:
+        return False
+    try:
+        user, group = pwd.getpwuid(status.st_uid), grp.getgrgid(status.st_gid)
+    except KeyError:
+        return False
+    return (group.gr_name, group.gr_gid) == (user.pw_name, user.pw_gid) and set(group.gr_mem) <= {
+        user.pw_name
+    }
 
 
 def storage_refusal(error: OSError) -> Refusal:

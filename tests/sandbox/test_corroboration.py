@@ -34,7 +34,7 @@ SUBTLER_LIES = {
     "writable root": ("at = a.index('--'); del a[at - 2 : at]", "/ is writable"),
     "missing mount": ("at = a.index('/dev/shm'); del a[at - 3 : at + 1]", "/dev/shm is not mounted"),
     "capability": ("add('--cap-add', 'CAP_CHOWN')", "capabilities"),
-    "descriptor as stdin": ("os.dup2(os.open(home, os.O_RDONLY), 0)", "descriptor of"),
+    "descriptor as stdin": ("os.dup2(os.open('/etc/passwd', os.O_RDONLY), 0)", "descriptor of"),
     "stowaway": (
         "at = a.index('--') + 1; a[at:at] = ['sh', '-c', 'sleep 60 & exec \"$@\"', 'sh']",
         "holds 4 processes",

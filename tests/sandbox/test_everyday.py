@@ -49,7 +49,7 @@ def test_processes_threads_terminals_and_a_local_server_work(anyone):
 def test_shell_tools_and_node_work(anyone):
     anyone.write("file", "read by node")
     script = """set -e
-        test -f "$(mktemp)"; echo redirected >/dev/stdout; whoami; ssh -G example.invalid >/dev/null
+        test -f "$(mktemp)"; echo redirected >/dev/stdout | cat; whoami; ssh -G example.invalid >/dev/null
         node -e 'console.log(String(require("child_process").execFileSync("echo", ["child"])).trim())
                  require("fs").promises.readFile("file", "utf8").then(console.log)'
     """

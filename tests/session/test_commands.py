@@ -146,7 +146,7 @@ def test_the_wall_time_budget_ends_the_session(person):
 
 def test_the_intent_is_on_the_record_before_the_effect(person):
     def kinds():
-        lines = person.govern("log", "show", "--jsonl").stdout.splitlines()
+        lines = person.govern("log", "show", "--json").stdout.splitlines()
         return [json.loads(line)["kind"] for line in lines]
 
     command = person.start("exec", "hang")

@@ -114,7 +114,7 @@ def test_the_next_start_settles_what_a_crash_left_open(person):
     session.kill()
     session.wait()
     person.sh("true")
-    entries = [json.loads(line) for line in person.govern("log", "show", "--jsonl").stdout.splitlines()]
+    entries = [json.loads(line) for line in person.govern("log", "show", "--json").stdout.splitlines()]
     first = [entry for entry in entries if entry["run"] == entries[0]["run"]]
     assert [entry["kind"] for entry in first] == [
         "run-started",

@@ -1,0 +1,20 @@
+"""`govern commands`"""
+
+import typer
+
+from governor.cli.options import Json, WorkspaceDir, locate
+from governor.configuration import load_policy
+from governor.invocation import catalog, catalog_text
+from governor.streams import STDIO
+
+app = typer.Typer()
+
+
+@app.command()
+def commands(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
+    """List the named commands that `govern exec` runs."""
+    policy = load_policy(*locate(workspace))
+    if as_json:
+        STDIO.json(catalog(policy))
+    else:
+        STDIO.say(catalog_text(policy))
