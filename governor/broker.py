@@ -17,7 +17,7 @@ from adapters.linux.process import peer_credentials
 from governor import inside
 from governor.call import Call
 from governor.cli import commands
-from governor.dispatch import command_names, exit_status, own_arguments
+from governor.dispatch import WHEN_BLOCKED, command_names, exit_status, own_arguments
 from governor.failures import as_refusal
 from governor.warden import Live
 from policy.errors import Code, Refusal
@@ -94,7 +94,16 @@ def _command(name: str) -> tuple[ModuleType, argparse.ArgumentParser]:
 def _overview() -> str:
     summaries = {name: (_command(name)[0].__doc__ or "").partition("\n")[0] for name in command_names(inside)}
     rows = [f"  {name:10}{summary}" for name, summary in summaries.items()]
-    return "\n".join(["usage: govern COMMAND [--help]", "", "Inside a sandbox, these are available:", *rows])
+    return "\n".join(
+        [
+            "usage: govern COMMAND [--help]",
+            "",
+            "Inside a sandbox, these are available:",
+            *rows,
+            "",
+            WHEN_BLOCKED,
+        ]
+    )
 
 
 class _Help(Exception):
@@ -105,7 +114,10 @@ class _Parser(argparse.ArgumentParser):
     """It neither prints nor exits: the process and its streams are the supervisor's."""
 
     def __init__(self, prog: str | None = None, **options: Any) -> None:
-        fixed: dict[str, Any] = {"allow_abbrev": False, "formatter_class": argparse.RawDescriptionHelpFormatter}
+        fixed: dict[str, Any] = {
+            "allow_abbrev": False,
+            "formatter_class": argparse.RawDescriptionHelpFormatter,
+        }
         super().__init__(prog, **(options | fixed))
 
     def print_help(self, file: object = None) -> NoReturn:

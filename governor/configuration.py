@@ -80,7 +80,7 @@ class Reading:
         self._root = str(workspace.root)
         self._profiles: dict[str, Profile] = {}
         self._own = {scope: self._own_layer(scope, workspace) for scope in _SCOPES}
-        self.locks = tuple(lock for scope in _SCOPES[:2] if (lock := self._lock(scope)).values)
+        self.locks = tuple(lock for scope in _SCOPES[:2] if (lock := self._own_lock(scope)).values)
         self.pin: dict[str, Any] = {"digest": None, "settings": {}}
         with self._noting():
             self.pin = trust.read(trust.pin_path(places, workspace))
@@ -122,11 +122,19 @@ class Reading:
             },
         )
 
-    def remember(self) -> None:
+    def diagnose(self, flags: Mapping[str, object] = {}) -> Policy:
+        """The policy; or if the layers do not fit together, the built-in one, with the fault noted."""
+        with self._noting():
+            return self.policy(flags)
+        return combine(self._root, (), (), self.locks)
+
+    def remember(self, *, afresh: bool = False) -> None:
         """Keep what the file narrows now, so that a session cannot undo it by editing or deleting the file."""
         root = self._workspace.root
         before = next((layer.values for layer in self._kept(root)), {})
-        now = ordering.cap(before, confined(self._anchor(self.repository.usable), self._root))
+        now = ordering.cap(
+            {} if afresh else before, confined(self._anchor(self.repository.usable), self._root)
+        )
         if now != before:
             trust.write(trust.kept_path(self._places, root), settings=nest(now))
 
@@ -140,7 +148,7 @@ class Reading:
             yield f"{files.REPOSITORY_FILE} no longer narrows {_some(lingering)}; that holds until `govern trust`"
         for key, value in asked.values.items():
             if ordering.order(key).kind == "bound" and value != policy.values[key]:
-                yield f"`{key}` is {show(policy.values[key])}, not as asked: see {policy.source(key)} in `govern config show`"
+                yield f"`{key}` is {show(policy.values[key])}, not as asked; `govern config show` says why"
         for conflict in policy.conflicts:
             given = any(conflict.key in layer.values for layer in policy.layers[1:])
             if given and ordering.order(conflict.key).kind != "denial":
@@ -163,10 +171,14 @@ class Reading:
             )
         return Layer(scope, {}, str(path))
 
-    def _lock(self, scope: files.Scope) -> Layer:
-        path, values = files.locks_path(self._places, scope), {}
+    def _own_lock(self, scope: files.Scope) -> Layer:
         with self._noting():
-            values = self._anchor(self._values(document.parse(files.read_own(path), str(path))))
+            return self.lock(scope, files.read_own(files.locks_path(self._places, scope)))
+        return self.lock(scope, "")
+
+    def lock(self, scope: files.Scope, text: str) -> Layer:
+        path = files.locks_path(self._places, scope)
+        values = self._anchor(self._values(document.parse(text, str(path))))
         # Grants are checked again once their symlinks are resolved, so a lock covers both names of a path.
         resolver = Resolver(lambda p: Path(p).is_relative_to(self._root) or was_writable(self._places, p))
         for key in values.keys() & {"files.read", "files.write"}:

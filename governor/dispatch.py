@@ -7,6 +7,11 @@ from policy.errors import REFUSED, Code, Refusal
 
 # These pass a program's own exit status on, so 2 would be ambiguous.
 _RUNNERS = ("run", "exec", "request")
+# The kernel's own denials cannot carry a hint.
+WHEN_BLOCKED = (
+    "Blocked? `govern why PATH|HOST` says why, `govern commands` lists what may be run, "
+    "and `govern request --help` shows how to ask a person."
+)
 
 
 def command_names(package: ModuleType) -> list[str]:

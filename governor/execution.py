@@ -80,6 +80,7 @@ def execute(run: "Run", job: Job, *, follow: Streams | None = None, watch: Watch
             # The ledger is kept for good, and output is not.
             del outcome[stream]["preview"]
         launch.settle(**outcome)
+    run.git.poll()
     return result
 
 

@@ -35,7 +35,7 @@ def resolve_command(policy: Policy, workspace: Workspace, name: str, params: Seq
         )
     if name not in commands:
         near = " or ".join(f"`{each}`" for each in nearest(name[:100], commands))
-        ask = "`govern commands` lists them, and a session can ask for more with `govern request --reason TEXT -- ARGV`"
+        ask = "`govern commands` lists them, and a session asks for more with `govern request --help`"
         raise Refusal(
             Code.COMMAND_UNKNOWN,
             f"there is no command {name[:100]!r}",
@@ -76,7 +76,8 @@ def catalog(policy: Policy) -> dict[str, Any]:
 
 def catalog_text(policy: Policy) -> str:
     lines = [
-        f"{visible(f'{name} {signature(command)}'.strip())}\n    {visible(command.description) or command_line(command.argv)}"
+        f"{name} {visible(signature(command))}".strip()
+        + f"\n    {visible(command.description) or command_line(command.argv)}"
         for name, command in sorted(policy.settings.commands.items())
     ]
     lines += [

@@ -50,14 +50,13 @@ class Launch:
 
     run: "Run"
     live: Live
-    prepared: Prepared
     settled: bool = False
 
     def go(self, stdio: Sequence[int]) -> None:
         live = self.live
         live.egress.start(live.sandbox.listeners, live.sandbox.keeper.pidfd)
         with self.run.warden.admitting(live):
-            live.sandbox.go(live.verified, live.baseline, self.prepared.program, stdio)
+            live.sandbox.go(live.verified, live.baseline, live.prepared.program, stdio)
 
     def wait(
         self, watch: Callable[[], bool] | None = None, on_stop: Callable[[], None] = lambda: None
@@ -119,9 +118,9 @@ class Launcher:
             stack.enter_context(limits.limited(sandbox, enforced))
             attested = time.clock_gettime(time.CLOCK_BOOTTIME)
             verified, corroborated = self._establish(sandbox_id, job, sandbox)
-            live = Live(sandbox_id, job, sandbox, egress, corroborated, verified, attested)
+            live = Live(sandbox_id, job, prepared, sandbox, egress, corroborated, verified, attested)
             stack.callback(run.warden.dismiss, live)
-            launch = Launch(run, live, prepared)
+            launch = Launch(run, live)
             try:
                 yield launch
             except BaseException as error:

@@ -18,6 +18,7 @@ from adapters.storage.places import Places
 from adapters.storage.runs import RunFile, RunRecord, crashed_runs
 from governor import execution, lockdown, peers
 from governor.configuration import Objection, Reading, fingerprint, load_policy
+from governor.gitwork import GitWork
 from governor.hiding import hidden_paths
 from governor.job import Job
 from governor.journal import Journal
@@ -26,6 +27,7 @@ from governor.proof import Proof
 from governor.streams import STDIO, Streams
 from governor.summary import denial_summary
 from governor.survey import Prepared, Survey
+from governor.ticker import Ticker
 from governor.warden import Warden
 from governor.watchdog import Watchdog
 from policy.budget import Spending
@@ -37,6 +39,8 @@ from policy.plan import Additions
 from policy.results import Result
 from policy.tightening import still_allowed, tighten, too_wide
 from policy.workspace import Workspace
+
+GIT_POLL_SECONDS = 1.0
 
 
 class Run:
@@ -65,6 +69,8 @@ class Run:
         self._secrets: dict[str, bytes] = {}
         self._tracked = cache(partial(execution.tracked, self))
         self._lock = threading.RLock()
+        self._shared: Additions | None = None
+        self._opening = threading.Lock()
         self._refreshing = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -87,6 +93,7 @@ class Run:
             self.journal = Journal(self.ledger, str(root), self.id, self.warden.breach)
             self.survey = Survey(places, self.workspace, settings)
             self.launcher = Launcher(self)
+            self.git = GitWork(self)
             self.watchdog = stack.enter_context(contextlib.closing(Watchdog(self)))
             stack.enter_context(peers.serving(self))
             record = RunRecord(self.id, str(root), self.argv, settings.level, time.time(), os.getpid())
@@ -145,7 +152,9 @@ class Run:
         settings = job.settings
         hidden: Sequence[Path] = ()
         if settings.files.hide and settings.level.isolated:
-            tracked = (lambda _: ()) if job.purpose == "internal" else self._tracked
+            tracked = (
+                (lambda _: ()) if job.purpose == "internal" else lambda paths: self._tracked(tuple(paths))
+            )
             hidden = hidden_paths(settings, self.workspace, tracked)
         named = settings.env.secrets if settings.level is not Level.HERMETIC else {}
         prepared = self.survey.prepare(
@@ -157,7 +166,16 @@ class Run:
 
     def shared(self) -> Additions:
         """What the session, its commands and its exceptions all see."""
-        return Additions()
+        with self._opening:
+            if self._shared is None:
+                self.cleanup.callback(self._close_git)
+                self._shared = self.git.open()
+                self.cleanup.callback(Ticker(GIT_POLL_SECONDS, self.git.poll).close)
+            return self._shared
+
+    def _close_git(self) -> None:
+        if lines := self.git.close():
+            self.tell("\n".join(lines))
 
     def execute(self, job: Job, **options: Any) -> Result:
         return execution.execute(self, job, **options)
@@ -216,6 +234,10 @@ class Run:
         """An intent without an outcome may or may not have had its effect. Say so, and never replay it."""
         unknown = {"status": "unknown", "exit_code": None}
         for crashed in crashed_runs(self.places):
+            if (self.places.state / "approvals").exists():
+                from governor.exceptions.queue import Queue
+
+                Queue(self.places, self.ledger).all(crashed.id)  # Looking at them settles them.
             known = self.ledger.entries(run=crashed.id, kind=(Kind.RUN_STARTED, Kind.RUN_ENDED))
             if len(known) == 1:
                 outcomes = [

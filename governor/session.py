@@ -27,6 +27,7 @@ def run_session(run: Run, argv: Sequence[str], adapt: Callable[[Job], Job] = lam
     cwd = here if here.is_relative_to(root) else root
     wall_time = settings.budgets.wall_time
     job = Job("session", os.path.basename(argv[0]), argv, cwd, settings, run.shared(), run.home, wall_time)
+    run.git.greet_session()
     with run.launcher.launch(job, terminal=bool(terminals()), adapt=adapt) as launch:
         sandbox = launch.live.sandbox
         with contextlib.ExitStack() as stack:

@@ -34,6 +34,7 @@ class Prepared:
     # The job's settings, with the symlinks in its grants resolved.
     settings: Settings
     bwrap: str | None
+    floor: tuple[Guarded, ...] = ()
 
 
 class Survey:
@@ -104,7 +105,9 @@ class Survey:
         links = {str(path.relative_to(home)): str(path) for path in granted if home in path.parents}
         links = {f"{HOME}/{path}": target for path, target in {**links, **additions.home_links}.items()}
         files = settings.files.model_copy(update={"read": read, "write": write})
-        return Prepared(plan, _program(job, env, links), settings.model_copy(update={"files": files}), bwrap)
+        return Prepared(
+            plan, _program(job, env, links), settings.model_copy(update={"files": files}), bwrap, facts.floor
+        )
 
     def _prepare_uncontained(self, job: Job, secrets: Mapping[str, str]) -> Prepared:
         client = self._places.state / "bin" / "govern"

@@ -14,6 +14,7 @@ from attest.verifier import Verified
 from governor import lockdown
 from governor.egress import Egress
 from governor.job import Job
+from governor.survey import Prepared
 from policy.errors import Code, Refusal
 from policy.lockdown import Lockdown
 from policy.settings import Settings
@@ -23,6 +24,7 @@ from policy.settings import Settings
 class Live:
     id: str
     job: Job
+    prepared: Prepared
     sandbox: Sandbox
     egress: Egress
     baseline: Corroborated

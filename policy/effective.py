@@ -1,7 +1,7 @@
 """Join the layers, a repository's file and the locks into the settings that hold."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -62,6 +62,18 @@ class Policy:
         """Whether a sandbox with these settings holds any right that the session's does not."""
         values = flatten(settings, everything=True)
         return any(ordering.exceeds(key, values[key], self.values[key]) for key in _AUTHORITY)
+
+    def conflicts_with(self, lock: Layer) -> Iterator[str]:
+        """What a new lock would take from the session, and which commands it would refuse."""
+        for conflict in locks.conflicts(self.values, [lock], self.root):
+            yield f"{conflict} (from {self.source(conflict.key)})"
+        for name, command in self.settings.commands.items():
+            try:
+                replace(self, values=locks.apply(self.values, [lock], self.root), locks=(lock,)).for_command(
+                    command
+                )
+            except Refusal as refusal:
+                yield f"the command {name} would be refused: {refusal.message}"
 
     def source(self, key: str) -> str:
         """What decides a key's effective value."""

@@ -68,32 +68,40 @@ def _table(model: type[Table]) -> Any:
 
 
 class HostAttestation(Table):
-    level: Level | None = Field(None, description="The level that it must state; any isolated one if absent")
+    level: Level | None = Field(
+        default=None, description="The level that it must state; any isolated one if absent"
+    )
     file: FixedPath
 
 
 class Attestation(Table):
-    attester: Literal["embedded", "external"] = Field("embedded", description="Who must attest each sandbox")
-    socket: FixedPath = Field("/run/govern/attester.sock", description="Where the external attester listens")
-    host: HostAttestation | None = Field(None, description="Require an attestation of where govern runs")
+    attester: Literal["embedded", "external"] = Field(
+        default="embedded", description="Who must attest each sandbox"
+    )
+    socket: FixedPath = Field(
+        default="/run/govern/attester.sock", description="Where the external attester listens"
+    )
+    host: HostAttestation | None = Field(
+        default=None, description="Require an attestation of where govern runs"
+    )
 
 
 class Files(Table):
     workspace: Literal["write", "read"] = "write"
-    read: Paths = Field((), description="Paths shared to read")
-    write: Paths = Field((), description="Paths shared to read and write")
-    hide: Paths = Field((), description="Untracked paths and globs to mask")
+    read: Paths = Field(default=(), description="Paths shared to read")
+    write: Paths = Field(default=(), description="Paths shared to read and write")
+    hide: Paths = Field(default=(), description="Untracked paths and globs to mask")
 
 
 class CommandNetwork(Table):
-    allow: Rules = Field((), description="HOST, *.HOST or HOST:PORT that the proxy may reach")
-    deny: Rules = Field((), description="Hosts that are refused whatever is allowed")
-    services: tuple[Name, ...] = Field((), description="Services whose key the supervisor adds")
+    allow: Rules = Field(default=(), description="HOST, *.HOST or HOST:PORT that the proxy may reach")
+    deny: Rules = Field(default=(), description="Hosts that are refused whatever is allowed")
+    services: tuple[Name, ...] = Field(default=(), description="Services whose key the supervisor adds")
 
 
 class Network(CommandNetwork):
     publish: tuple[Annotated[int, Field(strict=True, gt=0, lt=65536)], ...] = ()
-    upstream: Text | None = Field(None, description="The URL of a proxy to go through")
+    upstream: Text | None = Field(default=None, description="The URL of a proxy to go through")
     no_proxy: tuple[Text, ...] = ()
     ca_bundle: FixedPath | None = None
 
@@ -127,24 +135,26 @@ class Secret(Table):
 
 class Env(Table):
     passed: tuple[Annotated[str, _matching(r"\w+\*?|\*", "a variable's name, which may end in `*`")], ...] = (
-        Field((), alias="pass", description="Variables of the host to pass on")
+        Field(default=(), alias="pass", description="Variables of the host to pass on")
     )
     set: dict[Variable, Text] = {}
-    secrets: dict[Variable, Name] = Field({}, description="Variables to fill from [secrets]")
+    secrets: dict[Variable, Name] = Field(default={}, description="Variables to fill from [secrets]")
 
 
 class CommandOutput(Table):
-    preview: Preview = Field(4 * KIB, description="For each result, both streams together")
-    limit: Size = Field(GIB, description="For each command; past it the command is ended")
+    preview: Preview = Field(default=4 * KIB, description="For each result, both streams together")
+    limit: Size = Field(default=GIB, description="For each command; past it the command is ended")
 
 
 class Output(CommandOutput):
-    quota: Size = Field(10 * GIB, description="The size to which `govern gc` cuts the store")
+    quota: Size = Field(default=10 * GIB, description="The size to which `govern gc` cuts the store")
     max_age: Seconds = 30 * 86400
 
 
 class Approvals(Table):
-    ttl: Annotated[Seconds, Field(le=900)] = Field(300, description="How long an approval lives; 15m at most")
+    ttl: Annotated[Seconds, Field(le=900)] = Field(
+        default=300, description="How long an approval lives; 15m at most"
+    )
     max_pending: Count = 8
     reviewer: Argv | None = None
     notify: Argv | None = None
@@ -158,7 +168,7 @@ class Limits(Table):
     cpu_time: Seconds | None = None
     tmp: Size = 4 * GIB
     required: tuple[Literal["processes", "memory", "cpu_time", "tmp"], ...] = Field(
-        (), description="Limits without which nothing may run"
+        default=(), description="Limits without which nothing may run"
     )
 
 
@@ -194,7 +204,9 @@ class Parameter(Table):
     description: Text = ""
     default: Text | int | None = None
     choices: tuple[Annotated[str, _matching(r"[^-\0][^\0]*", "a value that is not an option")], ...] = ()
-    pattern: Annotated[Text, Field(max_length=1024)] | None = Field(None, description="RE2, matched whole")
+    pattern: Annotated[Text, Field(max_length=1024)] | None = Field(
+        default=None, description="RE2, matched whole"
+    )
     min: Count = 0
     max: Count | None = None
 
@@ -211,13 +223,13 @@ class Parameter(Table):
 class Command(Table):
     description: Text = ""
     argv: Argv
-    cwd: PathText = Field(".", description="Relative to the workspace")
+    cwd: PathText = Field(default=".", description="Relative to the workspace")
     timeout: Seconds = 600
     params: dict[Variable, Parameter] = {}
     executable_digest: (
         Annotated[str, _matching("sha256:[0-9a-f]{64}", "sha256: and 64 hex digits")] | None
     ) = None
-    level: Level = Field(Level.NETWORK, description="The session's if absent")
+    level: Level = Field(default=Level.NETWORK, description="The session's if absent")
     files: Files = _table(Files)
     network: CommandNetwork = _table(CommandNetwork)
     env: Env = _table(Env)
@@ -244,10 +256,10 @@ class Command(Table):
 
 class Settings(Table):
     version: Literal[1] = 1
-    level: Level = Field(Level.NETWORK, description="How much is isolated")
-    named_only: bool = Field(False, description="The agent has no shell, only named commands")
+    level: Level = Field(default=Level.NETWORK, description="How much is isolated")
+    named_only: bool = Field(default=False, description="The agent has no shell, only named commands")
     on_failure: Literal["lockdown", "shutdown"] = Field(
-        "lockdown", description="Freeze sessions, or end them"
+        default="lockdown", description="Freeze sessions, or end them"
     )
     attestation: Attestation = _table(Attestation)
     files: Files = _table(Files)
@@ -266,12 +278,14 @@ class Settings(Table):
 
 
 class Profile(Settings):
-    extends: Names = Field((), description="Profiles to start from, in order")
-    remove: dict[str, Any] = Field({}, description="Inherited list items, or names of commands, to take out")
+    extends: Names = Field(default=(), description="Profiles to start from, in order")
+    remove: dict[str, Any] = Field(
+        default={}, description="Inherited list items, or names of commands, to take out"
+    )
 
 
 class Document(Settings):
     """govern's settings, as a file of any layer holds them."""
 
-    profile: Names = Field((), description="Profiles to apply beneath this file's own keys")
+    profile: Names = Field(default=(), description="Profiles to apply beneath this file's own keys")
     profiles: dict[Name, Profile] = {}

@@ -24,6 +24,17 @@ def locate(chosen: Path | None) -> tuple[Places, Workspace]:
     return places, find_workspace(chosen, places.home)
 
 
+def locate_anywhere(chosen: Path | None) -> tuple[Places, Workspace]:
+    """For what needs no project. The state directory then stands in for one: no session can have it."""
+    try:
+        return locate(chosen)
+    except Refusal:
+        if chosen:
+            raise
+        places = Places.from_environment()
+        return places, Workspace(places.state)
+
+
 def confirm(question: str, yes: bool) -> None:
     if yes:
         return

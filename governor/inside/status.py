@@ -5,6 +5,7 @@ import time
 from dataclasses import asdict
 
 from governor.call import Call
+from governor.dispatch import WHEN_BLOCKED
 from governor.status import print_status
 
 
@@ -19,4 +20,6 @@ def handle(call: Call, arguments: argparse.Namespace) -> int:
     print_status(
         call.streams, root, settings, run.warden.locked, runs=[run.id], spent=spent, as_json=arguments.json
     )
+    if not arguments.json:
+        call.streams.say(f"\n{WHEN_BLOCKED}")
     return 0

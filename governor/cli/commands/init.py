@@ -1,0 +1,44 @@
+"""`govern init`"""
+
+import os
+from typing import Annotated
+
+import typer
+
+from adapters.storage.files import write_atomically
+from adapters.storage.settings_files import REPOSITORY_FILE
+from governor.cli.options import Json, WorkspaceDir, locate
+from governor.scaffold import scaffold
+from governor.streams import STDIO
+from policy import document
+from policy.errors import Code, Refusal
+from policy.text import visible
+
+app = typer.Typer()
+
+
+@app.command()
+def init(
+    named_only: Annotated[
+        bool, typer.Option("--named-only", help="Give agents no shell, only the commands.")
+    ] = False,
+    workspace: WorkspaceDir = None,
+    as_json: Json = False,
+) -> None:
+    """Write a govern.toml with commands for pytest, npm, cargo, go, make, or Tiber's catalog."""
+    root = locate(workspace)[1].root
+    path = root / REPOSITORY_FILE
+    if os.path.lexists(path):
+        raise Refusal(Code.SETTINGS_INVALID, f"{path} exists already", hint="edit it, or move it aside first")
+    text, names = scaffold(root, named_only=named_only)
+    document.parse(document.decode(text.encode(), str(path)), str(path))
+    write_atomically(path, text.encode(), mode=0o644, replace=False)
+    if as_json:
+        STDIO.json({"file": str(path), "commands": names})
+        return
+    STDIO.say(
+        f"wrote {visible(str(path))}, with {'the commands ' + ', '.join(names) if names else 'no commands yet'}"
+    )
+    if not named_only:
+        STDIO.say("to give agents only these commands and no shell, set `named_only = true` in it")
+    STDIO.say("next: read it, then run `govern trust`")

@@ -1,0 +1,45 @@
+"""`govern why`"""
+
+import os
+from typing import Annotated
+
+import typer
+
+from governor.cli.options import Json, WorkspaceDir, locate
+from governor.configuration import load_policy
+from governor.hiding import hidden_paths
+from governor.job import Job
+from governor.streams import STDIO
+from governor.survey import Prepared, Survey
+from governor.why import answer
+
+app = typer.Typer()
+
+
+@app.command()
+def why(
+    subject: Annotated[
+        str, typer.Argument(metavar="PATH|HOST", help="Write ./NAME for a file that does not exist.")
+    ],
+    profile: Annotated[
+        list[str] | None, typer.Option(metavar="P", help="As if run with this profile.")
+    ] = None,
+    workspace: WorkspaceDir = None,
+    as_json: Json = False,
+) -> None:
+    """Say which rule decides on a path or a host, its layer, and the line that would change it.
+
+    \b
+    Examples:
+      govern why ~/.ssh
+      govern why localhost:5432
+    """
+    places, found = locate(workspace)
+    policy = load_policy(places, found, {}, profile or ())
+    settings = policy.settings
+
+    def session() -> Prepared:
+        job = Job("command", "why", ["true"], found.root, settings)
+        return Survey(places, found, settings).prepare(job, hidden_paths(settings, found, lambda _: ()))
+
+    answer(STDIO, policy, found, subject, os.path.realpath(os.path.expanduser(subject)), session, as_json)
