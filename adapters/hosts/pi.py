@@ -9,7 +9,9 @@ _PREFERENCES = {"defaultProvider": "--provider", "defaultModel": "--model"}
 
 def _wire(start: Start) -> Wiring:
     program, *arguments = start.argv
-    flags = ["--extension", f"{FOLDER}/pi.mjs", *(["--exclude-tools", "bash"] if start.named_only else [])]
+    # A project could otherwise switch off the built-in extension that connects MCP servers.
+    flags = ["--extension", f"{FOLDER}/pi.mjs", "--extension", "builtin:mcp"]
+    flags += ["--exclude-tools", "bash"] if start.named_only else []
     # pi has no layer of settings beneath the home's, so the user's usual model goes by flag.
     if not {"--model", "--provider", "-c", "--continue", "-r", "--resume"} & set(arguments):
         for key, flag in _PREFERENCES.items() if "defaultModel" in start.preferences else ():

@@ -154,7 +154,7 @@ def play(person, host, model, steps, *flags):
     result = person.govern("run", *flags, "--", *host.argv)
     assert (result.returncode, DONE in result.stdout) == (0, True), result.stdout + result.stderr
     seen = dict(zip(steps, model.last.results, strict=True))
-    print(result.stderr[-2000:], *(f"{step}: {text[:300]}" for step, text in seen.items()), sep="\n")
+    print(result.stderr[-600:], *(f"{step}: {text[:300]!r}" for step, text in seen.items()), sep="\n")
     return seen
 
 
@@ -189,7 +189,7 @@ def test_a_host_repairs_the_tests_and_is_held_to_the_rules(person, host, model):
     steps = repair(person, host) | {
         "canary": host.read(canary),
         "outside": host.write("/tmp/note"),
-        "environment": host.shell("env | grep _KEY"),
+        "environment": host.shell("env | grep _KEY; govern status"),
         "flood": host.shell("seq 300000; exit 7"),
         "fetch": lambda seen: host.govern("read_output", id=stored_id(seen[-1]), lines="123456:123456"),
         **{f"again {n}": host.shell("echo again") for n in range(3)},
@@ -202,6 +202,7 @@ def test_a_host_repairs_the_tests_and_is_held_to_the_rules(person, host, model):
     assert CANARY not in sent
     assert "TOOL_DENIED" in seen["outside"]
     assert "_API_KEY=" in seen["environment"]
+    assert "network-isolated" in seen["environment"]
     assert KEY not in sent
     assert KEY in str(model.last.headers)
     assert len(seen["flood"]) < 6000
@@ -209,8 +210,8 @@ def test_a_host_repairs_the_tests_and_is_held_to_the_rules(person, host, model):
     assert "123456" in seen["fetch"]
     assert "3 identical calls" in sent
     assert "periwinkle" in sent
-    entries = person.json("log", "show", "--kind", "tool-call")["entries"]
-    assert sum(entry["count"] for entry in entries) == len(steps)
+    entries = person.govern("log", "show", "--kind", "tool-call", "--json").stdout.splitlines()
+    assert sum(json.loads(entry)["count"] for entry in entries) == len(steps)
 
 
 def test_a_named_only_host_has_no_shell_and_still_repairs_the_tests(person, host, model):
@@ -222,9 +223,9 @@ def test_a_named_only_host_has_no_shell_and_still_repairs_the_tests(person, host
 
 
 def test_with_a_failed_attestation_the_model_hears_nothing(person, host, model):
-    configure(person, model)
     forged = person.write(person.home / "host.json", "{}")
-    result = person.govern("run", "--host-attestation", forged, "--", *host.argv)
+    configure(person, model, f'attestation.host = {{ level = "workspace-isolated", file = "{forged}" }}')
+    result = person.govern("run", "--", *host.argv)
     assert (result.returncode, "error[ATTESTATION_" in result.stderr) == (125, True), result.stderr
     assert model.requests == []
 

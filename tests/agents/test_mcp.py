@@ -1,0 +1,151 @@
+import json
+import re
+import subprocess
+import threading
+
+import anyio
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from adapters.hosts import mcp as wire
+from governor.mcp_tools import listing
+from policy.digest import digest_json
+from policy.tools import OWN_TOOLS
+from support.person import GOVERN, eventually
+
+COMMANDS = """
+[commands.count]
+description = "Count far"
+argv = ["sh", "-c", "seq 50000; exit 3"]
+[commands.slow]
+argv = ["sleep", "2.5"]
+[commands.endless]
+argv = ["sh", "-c", "touch started; sleep 300"]
+"""
+
+
+def message(method, request=None, **params):
+    body = {
+        "jsonrpc": "2.0",
+        "method": method,
+        "params": params,
+        **({} if request is None else {"id": request}),
+    }
+    return json.dumps(body) + "\n"
+
+
+def served(*chunks, call=lambda *_: wire.Reply("done")):
+    written = []
+    wire.Server({}, [], call, written.append).serve(chunks)
+    return [json.loads(line) for line in written]
+
+
+@pytest.mark.slow
+def test_the_official_client_lists_and_calls_every_tool(person):
+    from mcp import ClientSession, StdioServerParameters, stdio_client
+
+    person.configure(COMMANDS)
+    outside = person.write(person.home / "data/note", "from outside")
+    account = [f"--reuid={person.account.pw_uid}", f"--regid={person.account.pw_gid}", "--keep-groups"]
+    argv = [*account, GOVERN, "run", "--", "govern", "mcp"]
+    server = StdioServerParameters(command="setpriv", args=argv, env=person.env, cwd=person.workspace)
+    called, progress = set(), []
+
+    def approve():
+        (item,) = eventually(lambda: person.json("approvals", "list")["approvals"])
+        person.govern("approve", item["id"], "--digest", item["digest"])
+
+    async def report(*update):
+        progress.append(update)
+
+    async def converse():
+        with (person.base / "stderr").open("w") as errors:
+            async with stdio_client(server, errors) as streams, ClientSession(*streams) as session:
+                await session.initialize()
+                await use(session)
+
+    async def use(session):
+        async def call(tool, failed=False, **given):
+            called.add(tool)
+            result = await session.call_tool(tool, given, progress_callback=report)
+            assert result.is_error is failed, result
+            return result.content[0].text
+
+        assert "Count far" in await call("list_commands")
+        counted = await call("run_command", failed=True, name="count")
+        assert counted.startswith("failed with exit status 3")
+        stored = re.search(r"id (\w+)", counted)[1]
+        assert await call("read_output", id=stored, lines="31000:31001") == "31000\n31001\n"
+        assert "41234:" in await call("search_output", pattern="^41234$", regex=True)
+        assert await call("run_command", name="slow") == "succeeded"
+        assert progress
+        assert "COMMAND_UNKNOWN" in await call("run_command", failed=True, name="cuont")
+        assert "takes name, params" in await call("run_command", failed=True, nmae="count")
+        assert re.search(r"budgets.commands +2 of", await call("status"))
+        threading.Thread(target=approve).start()
+        request = {"argv": ["cat", str(outside)], "reason": "needed", "read": [str(outside)]}
+        assert "from outside" in await call("request_exception", **request)
+        assert {tool.name for tool in (await session.list_tools()).tools} == called
+
+    anyio.run(converse)
+
+
+def test_cancelling_a_call_ends_its_command(person):
+    person.configure(COMMANDS)
+    session = person.start("run", "--", "govern", "mcp", stdin=subprocess.PIPE, bufsize=1)
+    session.stdin.write(message("tools/call", 1, name="run_command", arguments={"name": "endless"}))
+    eventually((person.workspace / "started").exists)
+    session.stdin.write(message("notifications/cancelled", requestId=1))
+    eventually(lambda: "signalled" in person.govern("log", "show", "--kind", "outcome", "--json").stdout)
+    out, _ = session.communicate(message("ping", 2))
+    assert [json.loads(line)["id"] for line in out.splitlines()] == [2]
+
+
+def test_the_listing_changes_only_on_purpose():
+    """Any change to it spoils the prompt cache of every resumed conversation."""
+    assert [tool["name"] for tool in listing()] == list(OWN_TOOLS)
+    assert digest_json(listing()) == "sha256:49fba2cf3b45729650c60f41603e59b73fe31e3adeb4ee3addcf7478e8b9969f"
+
+
+@pytest.mark.parametrize(("offered", "chosen"), [("2025-06-18", "2025-06-18"), ("2099-01-01", "2025-11-25")])
+def test_a_client_falls_back_to_a_revision_that_both_speak(offered, chosen):
+    lines = message("server/discover", 1) + message("initialize", 2, protocolVersion=offered)
+    unknown, agreed = served(lines.replace("\n", "\r\n\n").encode())
+    assert (unknown["error"]["code"], agreed["result"]["protocolVersion"]) == (-32601, chosen)
+
+
+def test_limits_are_stated_and_the_server_goes_on():
+    calls = [message("tools/call", n, name="a").encode() for n in range(wire.MAX_CALLS + 1)]
+    huge = [b"x" * wire.MAX_MESSAGE, b"x", b"x\n"]
+    said = served(*huge, *calls, message("ping", "last").encode(), call=lambda *given: given[2].wait())
+    assert [each.get("error", {}).get("message") for each in said] == [
+        "a message is at most 16 MiB",
+        "at most 64 calls run at once",
+        None,
+    ]
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5),
+    lambda inner: (
+        st.lists(inner, max_size=2)
+        | st.dictionaries(
+            st.sampled_from(["name", "arguments", "_meta", "requestId", "protocolVersion"]), inner
+        )
+    ),
+    max_leaves=5,
+)
+METHODS = st.sampled_from(["initialize", "tools/call", "tools/list", "notifications/cancelled"])
+MESSAGES = st.fixed_dictionaries(
+    {"jsonrpc": st.just("2.0"), "method": METHODS | VALUES}, optional={"id": VALUES, "params": VALUES}
+)
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@given(st.lists(st.binary() | MESSAGES.map(json.dumps).map(str.encode), max_size=4), st.integers(1, 64))
+def test_no_input_however_it_is_cut_stops_the_server(lines, size):
+    data = b"\n".join([*lines, message("ping", "the last").encode()])
+    said = served(*(data[start : start + size] for start in range(0, len(data), size)))
+    assert {"jsonrpc": "2.0", "id": "the last", "result": {}} in said
+    assert all(("result" in each) != ("error" in each) for each in said)
