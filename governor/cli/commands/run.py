@@ -24,6 +24,9 @@ def run(
     level: Annotated[Level | None, typer.Option(help="How much is isolated.")] = None,
     profile: Annotated[list[str] | None, typer.Option(metavar="P", help="Apply a profile.")] = None,
     workspace: WorkspaceDir = None,
+    worktree: Annotated[
+        str | None, typer.Option(metavar="NAME", help="Work in a worktree and branch of its own, made on first use.")
+    ] = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="HOST", help="Allow HOST or HOST:PORT.")
     ] = None,
@@ -60,6 +63,11 @@ def run(
             attester=attester, host=host_attestation and {"file": str(host_attestation.absolute())}
         ),
     )
+    if worktree is not None:
+        from governor.worktrees import enter_worktree, git_run
+
+        with git_run(places, found, ["worktree", "enter", worktree], flags) as outer:
+            found = enter_worktree(outer, worktree)
     agent = recognise(argv, os.environ)
     load = partial(load_policy, places, found, flags, profile or (), agent.defaults if agent else {})
     with Run(places, found, argv, load) as current:
