@@ -47,7 +47,8 @@ def test_a_toolchain_runs_read_only_without_its_credentials(person, layout):
     home = person.home
     person.write(home / prefix / "lib/greeting", "hello\n")
     person.write(home / credential, "CANARY\n")
-    script = f'#!/usr/bin/env sh\nlib=$(dirname "$(readlink -f "$0")")/../lib\ncat $lib/greeting {home / credential}\ntouch $lib/x'
+    script = '#!/usr/bin/env sh\nlib=$(dirname "$(readlink -f "$0")")/../lib\n'
+    script += f"cat $lib/greeting {home / credential}\ntouch $lib/x"
     person.write(home / prefix / "bin/agent", script, 0o755)
     for link, target in links.items():
         person.mkdir((home / link).parent)

@@ -110,7 +110,8 @@ def test_the_inside_tree_is_smaller_and_says_so(person):
 def test_malformed_and_flooding_requests_are_refused_and_the_broker_lives_on(person):
     script = f"""{RAW}
 idle = socket.socket(socket.AF_UNIX); idle.connect("/run/sandbox/control/broker.sock")
-for data in (b"GET / HTTP/1.1", b"a", b"a" + ({MAX_FRAME} + 1).to_bytes(4, "big"), frame(b"x" * 9)[:-1], frame(bytes(5000))):
+too_large = b"a" + ({MAX_FRAME} + 1).to_bytes(4, "big")
+for data in (b"GET / HTTP/1.1", b"a", too_large, frame(b"x" * 9)[:-1], frame(bytes(5000))):
     print(b"REQUEST_INVALID" in ask(data))
 print(b"workspace" in ask(frame(b"/nowhere\\0status"), [0, 1]))
 print(any(b"RATE_LIMITED" in ask(frame(b"/\\0--help")) for _ in range({BURST} * 20)))

@@ -37,7 +37,23 @@ def test_each_value_fills_one_item(tmp_path):
 
 @pytest.mark.parametrize(
     "param",
-    ["path=..", "path=/etc", "path=out/passwd", "path=", "n=-1", "n=0", "n=9", "n=1e3", "n=٣", "mode=x", "word=--help", "word=@file", "word=a/b", "pth=.", "path"],
+    [
+        "path=..",
+        "path=/etc",
+        "path=out/passwd",
+        "path=",
+        "n=-1",
+        "n=0",
+        "n=9",
+        "n=1e3",
+        "n=٣",
+        "mode=x",
+        "word=--help",
+        "word=@file",
+        "word=a/b",
+        "pth=.",
+        "path",
+    ],
 )
 def test_a_value_outside_its_type_is_refused(tmp_path, param):
     with pytest.raises(Refusal) as caught:

@@ -25,7 +25,8 @@ def run(
     profile: Annotated[list[str] | None, typer.Option(metavar="P", help="Apply a profile.")] = None,
     workspace: WorkspaceDir = None,
     worktree: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Work in a worktree and branch of its own, made on first use.")
+        str | None,
+        typer.Option(metavar="NAME", help="Work in a worktree and branch of its own, made on first use."),
     ] = None,
     allow_host: Annotated[
         list[str] | None, typer.Option(metavar="HOST", help="Allow HOST or HOST:PORT.")
