@@ -8,7 +8,6 @@ from typing import IO, TYPE_CHECKING
 
 from adapters.git.private import Memory, PrivateDirectory
 from governor.gitscripts import HOST, Scripts, scripts_for
-from policy import review
 from policy.errors import Code, Refusal
 from policy.events import Kind
 from policy.gitrefs import OURS, Report, Snapshot, parse_report, parse_snapshot
@@ -56,7 +55,7 @@ class Sync:
             return self._create()
         # Each fingerprint is taken before the look that it stands for, so no change is missed.
         host_print, private_print = self.host.fingerprint(), self.private.fingerprint()
-        if host_print == memory.host_print and not self.host.restore_pin(memory.pin):
+        if not self.host.restore_pin(memory.pin, memory.pack_print):
             memory.host_print = ""
         due = host_print != memory.host_print or crashed or (idle and (memory.behind or memory.damaged))
         if not due and private_print == memory.private_print:
@@ -111,11 +110,13 @@ class Sync:
         if len(questions) > MAX_CHANGED_REFS:
             raise _too_many(f"more than {MAX_CHANGED_REFS:,} refs differ from the host's")
         scripts.hand("questions", questions)
+        scripts.hand("pinned", memory.host.refs.values())
         unpack, options = "none", {}
         if bundle and (start := os.pread(bundle.fileno(), 12, bundle.tell())):
             unpack = "loose" if int.from_bytes(start[8:]) <= MAX_LOOSE_OBJECTS else "pack"
             options = {"stdin": bundle.fileno()}
-        arguments = (scripts.git_dir, HOST, self.host.pin, unpack, *review.FOLDERS)
+        arguments = (scripts.git_dir, HOST, self.host.pin, memory.pin, unpack)
+        memory.pack_print = self.host.pack_fingerprint()
         report = scripts.on_host("survey", *arguments, mounts=(), **options)
         memory.pin = "".join(report["pin"])
         memory.gitlinks = [path.replace("\1", "\n") for path in report["gitlink"]]

@@ -15,6 +15,7 @@ from adapters.git.review import changed_since, run_by_git
 from governor import gitnews
 from governor.gitscripts import host_mask
 from governor.gitsync import News, Sync
+from governor.hiding import hidden_paths
 from policy import gitconfig, review
 from policy.errors import Breach, Code, Refusal
 from policy.gitconfig import Setting
@@ -49,13 +50,12 @@ class GitWork:
             return Additions()
         local = self._host.settings if self._host else []
         user = UserConfig(run.places.home, run.workspace, local)
-        additions = _identity(user)
-        if settings.files.workspace == "read":
-            return additions
-        additions |= self._join([*user.settings, *local])
+        additions = (
+            self._join([*user.settings, *local]) if settings.files.workspace == "write" else Additions()
+        )
         if lines := [line for pair in self._pairs for line in pair.take_lines(routine=True)]:
             run.tell("\n".join(lines))
-        return additions
+        return additions | _identity(user, self._masks())
 
     def sync(self) -> dict[str, News]:
         """In place of `open`, for a run that starts no session: what was done, by each repository's path."""
@@ -145,6 +145,15 @@ class GitWork:
             )[1]
         return memory, additions
 
+    def _masks(self) -> str:
+        """Ignore lines for what `files.hide` masks, which `git add -A` would take for empty files."""
+        hidden = hidden_paths(self._run.policy.settings, self._run.workspace, lambda _: ())
+        roots = {self._root, *(self._root / pair.where for pair in self._pairs)}
+        homes = {path: next((parent for parent in path.parents if parent in roots), None) for path in hidden}
+        return "".join(
+            gitconfig.ignore_line(str(path.relative_to(root))) for path, root in homes.items() if root
+        )
+
     def _untracked_folders(self, tracked: list[str]) -> Additions:
         granted = [Path(path) for path in self._run.policy.settings.files.write]
         mounts = []
@@ -211,10 +220,10 @@ class _Pair:
         return [*lines, _stranded(self.failure)] if self.failure else lines
 
 
-def _identity(user: UserConfig) -> Additions:
+def _identity(user: UserConfig, masks: str) -> Additions:
     """As the system's settings, so that `git config --global` still works, in the private home."""
     settings = [*gitconfig.shareable(user.settings), Setting("core.excludesfile", _IGNORED)]
-    files = (File(_SETTINGS, gitconfig.render(settings)), File(_IGNORED, user.ignored))
+    files = (File(_SETTINGS, gitconfig.render(settings)), File(_IGNORED, f"{user.ignored}\n{masks}"))
     return Additions(files=files, env={"GIT_CONFIG_SYSTEM": _SETTINGS})
 
 

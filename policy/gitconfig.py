@@ -78,6 +78,11 @@ def glob_matches(pattern: str, text: str, *, fold_case: bool = False) -> bool:
         return False
 
 
+def ignore_line(relative: str) -> str:
+    """The line of an ignore file that matches this one path."""
+    return "/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", relative).replace("\n", "?") + "\n"
+
+
 def _without_credentials(value: str) -> str:
     url = re.fullmatch(r"(.*?://)(?:([^/]*)@)?([^?]*).*", value, re.DOTALL)
     if not url:

@@ -14,8 +14,9 @@ PINS = f"{OURS}pins/"
 LOCAL = ("refs/stash", "refs/bisect/", "refs/rewritten/", "refs/worktree/", "refs/prefetch/", PINS)
 
 _OID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
-_NAME = re.compile(r"refs/[^\x00-\x20\x7f~^:?*\[\\]{1,1000}")
-_BAD_IN_NAME = re.compile(r"\.\.|//|/\.|@\{|\.lock(/|$)|[./]$")
+_NAME = re.compile(r"refs/[^\x00-\x20\x7f~^:?*\[\\]{1,995}")
+_MALFORMED = re.compile(r"/[./]|\.\.|\.lock(?:/|$)|@\{|[./]$")
+_REF_LINE = re.compile(rf"^({_OID.pattern}) ({_NAME.pattern}) (\S*)$", re.MULTILINE)
 
 # Each word that began a line, and the rest of those lines.
 Report = Mapping[str, list[str]]
@@ -47,7 +48,7 @@ def is_oid(text: str) -> bool:
 
 
 def is_ref(text: str) -> bool:
-    return _NAME.fullmatch(text) is not None and not _BAD_IN_NAME.search(text)
+    return bool(_NAME.fullmatch(text)) and not _MALFORMED.search(text)
 
 
 def parse_report(text: str) -> Report:
@@ -61,9 +62,8 @@ def parse_report(text: str) -> Report:
 def parse_snapshot(report: Report) -> Snapshot:
     """Names and ids go on to become arguments and file names, so anything malformed is left out."""
     refs, symbolic = {}, {}
-    for line in report["ref"]:
-        oid, name, target, *_ = *line.split(" "), "", ""
-        if is_oid(oid) and is_ref(name) and not name.startswith(LOCAL):
+    for oid, name, target in _REF_LINE.findall("\n".join(report["ref"])):
+        if not name.startswith(LOCAL) and not _MALFORMED.search(name):
             if not target:
                 refs[name] = oid
             elif is_ref(target):

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import hashlib
+import itertools
 import os
 from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
@@ -38,39 +39,45 @@ def is_plain(base: Path, relative: PurePath | str) -> bool:
         return False
 
 
-def fingerprint(base: Path, names: Iterable[str], *, skip: str = "") -> str:
-    """A value that changes when a file at or beneath one of `names` does."""
-    found: list[object] = []
+def fingerprint(base: Path, names: Iterable[str], *, skip: str = "", by_folder: bool = False) -> str:
+    """A value that changes when a file at or beneath one of `names` does.
+
+    `by_folder` is many times quicker, but misses a file beneath that is written in place, as git never does.
+    """
+    found: list[str] = []
+
+    def collect(path: str, shown: str) -> None:
+        try:
+            fd = os.open(path, _DIRECTORY)
+        except NotADirectoryError:
+            found.append(_identity(shown, os.lstat(path)))
+            return
+        try:
+            with os.scandir(fd) as listing:
+                entries = list(itertools.islice(listing, MAX_ENTRIES + 1))
+            if len(found) + len(entries) > MAX_ENTRIES or shown.count("/") > MAX_DEPTH:
+                raise OSError(errno.E2BIG, "Too many entries")
+            files = [entry for entry in entries if not entry.is_dir(follow_symlinks=False)]
+            if by_folder and files:
+                found.append(_identity(shown, os.fstat(fd)) + str([entry.inode() for entry in files]))
+            for entry in entries:
+                if (not by_folder or entry.is_dir(follow_symlinks=False)) and f"{shown}/{entry.name}" != skip:
+                    found.append("")  # so that empty directories count towards the limit
+                    with contextlib.suppress(FileNotFoundError):
+                        collect(f"/proc/self/fd/{fd}/{entry.name}", f"{shown}/{entry.name}")
+        finally:
+            os.close(fd)
+
     for name in map(PurePath, names):
         try:
             with opened(base, name.parent) as parent:
-                _collect(f"{parent}/", name.name, str(name), skip, found)
+                collect(f"{parent}/{name.name}", str(name))
         except OSError as error:
             # What cannot be seen whole may have changed.
             if error.errno not in (errno.ENOENT, errno.ENOTDIR, errno.ELOOP):
                 return os.urandom(16).hex()
-    return hashlib.sha256(repr(found).encode()).hexdigest()
-
-
-def _collect(parent: str, name: str, shown: str, skip: str, found: list[object]) -> None:
-    try:
-        fd = os.open(parent + name, _DIRECTORY)
-    except NotADirectoryError:
-        found.append(_identity(shown, os.lstat(parent + name)))
-        return
-    try:
-        for entry in sorted(os.scandir(fd), key=lambda entry: entry.name):
-            path = f"{shown}/{entry.name}"
-            if len(found) > MAX_ENTRIES or path.count("/") > MAX_DEPTH:
-                raise OSError(errno.E2BIG, "Too many entries")
-            with contextlib.suppress(FileNotFoundError):
-                if not entry.is_dir(follow_symlinks=False):
-                    found.append(_identity(path, entry.stat(follow_symlinks=False)))
-                elif path != skip:
-                    _collect(f"/proc/self/fd/{fd}/", entry.name, path, skip, found)
-    finally:
-        os.close(fd)
+    return hashlib.sha256(os.fsencode("".join(sorted(found)))).hexdigest()
 
 
 def _identity(path: str, status: os.stat_result) -> str:
-    return f"{path} {status.st_ino} {status.st_size} {status.st_ctime_ns}"
+    return f"{path} {status.st_ino} {status.st_size} {status.st_ctime_ns}\n"

@@ -56,7 +56,9 @@ class HostRepository:
         ]
 
     def fingerprint(self) -> str:
-        shared = fingerprint(self.common_dir, ("refs", "packed-refs", "reftable"), skip=PINS.rstrip("/"))
+        shared = fingerprint(
+            self.common_dir, ("refs", "packed-refs", "reftable"), skip=PINS.rstrip("/"), by_folder=True
+        )
         own = fingerprint(self.git_dir, ("HEAD", "index", "reftable", *UNFINISHED))
         return shared + own + self.seed_fingerprint()
 
@@ -97,12 +99,15 @@ class HostRepository:
         with contextlib.suppress(OSError), opened(self.common_dir, pin.parent) as folder:
             (folder / pin.name).unlink()
 
-    def restore_pin(self, oid: str) -> bool:
-        """Undo `release_pin` without a sandbox. False if `git gc` has been at the commit since."""
+    def pack_fingerprint(self) -> str:
+        return fingerprint(self.common_dir, ["objects/pack"], by_folder=True)
+
+    def restore_pin(self, oid: str, packs: str) -> bool:
+        """Undo `release_pin` without a sandbox. False if the commit or its parents may have been pruned since."""
         pin = PurePath(self.pin)
         if not oid or is_plain(self.common_dir, pin) or is_plain(self.common_dir, "reftable"):
             return True
-        if not is_plain(self.common_dir, f"objects/{oid[:2]}/{oid[2:]}"):
+        if packs != self.pack_fingerprint() or not is_plain(self.common_dir, f"objects/{oid[:2]}/{oid[2:]}"):
             return False
         try:
             with opened(self.common_dir, pin.parent, create=True) as folder:

@@ -3,8 +3,8 @@
 A file has changed if its ctime says so, which no sandbox can forge. So a start needs no listing.
 """
 
+import glob
 import os
-from collections.abc import Iterator
 from pathlib import Path
 
 from adapters.git.config import expand, is_include
@@ -63,9 +63,11 @@ def changed_since(workspace: Workspace, since: int, watched: dict[Path, str]) ->
         for entry in entries:
             name, path = entry.name, entry.path
             if name == ".git":
-                if path != own and any(_is_newer(item, since) for item in _controls(entry)):
+                if path != own and any(_is_newer(item, since) for item in (path, *_controls(path))):
                     changed[path] = review.REPOSITORY
                 continue
+            if name == "HEAD" and _is_changed_repository(directory, since):
+                changed[directory.rstrip("/") + "/HEAD"] = review.REPOSITORY
             kind = within or special.get(path)
             if not (kind or installed):
                 kind = review.FOLDERS.get(name) or review.FILES.get(name)
@@ -82,11 +84,18 @@ def changed_since(workspace: Workspace, since: int, watched: dict[Path, str]) ->
     return {path.removeprefix(root): kind for path, kind in changed.items() if path not in parents}
 
 
-def _controls(entry: os.DirEntry[str]) -> Iterator[str]:
-    yield entry.path
-    if entry.is_dir(follow_symlinks=False):
-        yield from (f"{entry.path}/{name}" for name in review.GIT_CONTROLS)
-        yield from map(str, Path(entry.path, "hooks").glob("*"))
+def _controls(git_dir: str) -> list[str]:
+    return [
+        *(f"{git_dir}/{name}" for name in review.GIT_CONTROLS),
+        *glob.glob(f"{glob.escape(git_dir)}/hooks/*"),
+    ]
+
+
+def _is_changed_repository(directory: str, since: int) -> bool:
+    """Whether git, when run in it, takes it for a repository, and that has changed."""
+    has = {name for name in ("objects", "refs", "commondir") if os.path.lexists(f"{directory}/{name}")}
+    parts = (*(f"{directory}/{name}" for name in (*has, "HEAD")), *_controls(directory))
+    return ("commondir" in has or len(has) == 2) and any(_is_newer(part, since) for part in parts)
 
 
 def _leads_to_newer(link: os.DirEntry[str], since: int, root: str) -> bool:

@@ -13,4 +13,4 @@ if [ "$(git rev-parse -q --verify HEAD)" != "$from" ]; then
 fi
 carry_index "$from" "$to"
 move_refs "$message" "$head"
-commit_index
+commit_index index "$GIT_DIR/index"

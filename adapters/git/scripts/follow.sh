@@ -26,11 +26,15 @@ if [ "$index" = copy ] && own=$(staged "$(or_empty "$from")" 2>/dev/null) && [ -
     index=carry
 fi
 if [ "$index" = copy ] && [ -f "$in/index/index" ]; then
-    find "$in/index" -name 'sharedindex.*' -exec cp -f {} "$private/" \;
-    cp -pf "$in/index/index" index
-    touch -r index stamp
+    for shared in "$in/index"/sharedindex.*; do
+        if [ -f "$shared" ]; then cp -f "$shared" "$private/"; fi
+    done
+    move_refs "$message" "$head"
+    commit_index "$in/index/index" "$in/index/index"
 elif [ "$from" != "$to" ]; then
     carry_index "$from" "$to"
+    move_refs "$message" "$head"
+    commit_index index "$private/index"
+else
+    move_refs "$message" "$head"
 fi
-move_refs "$message" "$head"
-if [ -f index ]; then commit_index; fi

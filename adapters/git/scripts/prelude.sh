@@ -60,14 +60,15 @@ present() {
     git cat-file --batch-check='%(objectname)' | sed '/ /d'
 }
 
-# Take $tmp/index from commit $1 to commit $2, with whatever else is staged if that can be done.
+# Make $tmp/index, from the index at commit $1, for commit $2. What else is staged stays, if that can be done.
 carry_index() (
+    if [ -f "$GIT_DIR/index" ]; then cp -p "$GIT_DIR/index" index; fi
     export GIT_INDEX_FILE="$tmp/index"
     git read-tree -i -m "$(or_empty "$1")" "$(or_empty "$2")" 2>/dev/null ||
         git read-tree -i --reset "$(or_empty "$2")"
 )
 
-# Take git's own lock on the index $1, and leave a copy to work on at $tmp/index.
+# Take git's own lock on the index $1.
 lock_index() {
     tries=0
     until (set -C && : >"$1.lock") 2>/dev/null; do
@@ -79,14 +80,12 @@ lock_index() {
     done
     lock=$1.lock
     trap 'rm -f "$lock"' EXIT
-    touch stamp
-    if [ -f "$1" ]; then cp -p "$1" index && touch -r index stamp; fi
 }
 
-# The index keeps its old time: by that git knows which entries are too recent to trust.
+# Make $1 the index. It takes the time of $2, its source: by that git knows which entries are too recent to trust.
 commit_index() {
-    cat index >"$lock"
-    touch -r stamp "$lock"
+    cat "$1" >"$lock"
+    touch -r "$2" "$lock" 2>/dev/null || true
     mv -fT "$lock" "${lock%.lock}"
     trap - EXIT
 }

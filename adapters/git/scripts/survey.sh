@@ -1,25 +1,24 @@
 # On the host's side: check and take in the pack on stdin, pin what is there, and report.
 export GIT_DIR="$1"
-common=$2 pin=$3 unpack=$4
-shift 4
+common=$2 pin=$3 last_pin=$4 unpack=$5
 case $unpack in
 loose) git unpack-objects -q --strict ;;
 pack) git index-pack --stdin --strict >/dev/null ;;
 esac
 
-# One commit whose parents are all the tips holds them against `git gc`, at the cost of one ref.
+# One commit whose parents are the tips holds them against `git gc`, at the cost of one ref.
+# The last such commit holds those in $in/pinned, so it stands in for them.
 pin_tips() {
     old=$(git rev-parse -q --verify "$pin^{commit}") || old=
-    if [ -z "$old" ] || [ -n "$(git rev-list -1 --exclude='refs/govern/pins/*' --all "^$old")" ]; then
-        git rev-list --no-walk=unsorted --exclude='refs/govern/pins/*' --all >tips
-        [ -s tips ] || return 0
-        if [ -n "$old" ]; then
-            git rev-list --stdin "^$old" <tips | grep -Fxf tips >fresh
-            echo "$old" | cat - fresh >tips
-        fi
+    pinned=/dev/null
+    if [ -n "$old" ] && [ "$old" = "$last_pin" ]; then pinned=$in/pinned; fi
+    grep -v ' refs/govern/pins/' report | cut -d ' ' -f 2 | cat - offered | grep '^[0-9a-f]\{40\}' |
+        grep -vFxf "$pinned" >tips || true
+    if [ -s tips ]; then
+        git rev-list --no-walk=unsorted --stdin $old <tips >parents
         {
             echo "tree $(git hash-object -w -t tree /dev/null)"
-            sed 's/^/parent /' tips
+            sed 's/^/parent /' parents
             printf '%s govern <govern@localhost> 0 +0000\n' author committer
             printf '\nKept from `git gc` while a govern session borrows these commits\n'
         } >commit
@@ -29,26 +28,28 @@ pin_tips() {
     echo "pin $old"
 }
 
+# Submodules, the top-level dot-folders that hold tracked files, and what is staged.
 describe_index() {
     git ls-files -z --stage >entries
     grep -z '^160000 ' entries | cut -z -f 2- | tr '\n\0' '\1\n' | sed 's/^/gitlink /'
-    git ls-files -z -- "$@" | cut -z -d / -f 1 | uniq -z | tr '\0' '\n' | sed 's/^/tracked /'
+    grep -zF "$(printf '\t.')" entries | tr '\n\0' '\1\n' | sed 's/^[^\t]*\t/tracked /; s|/.*||' | uniq
     sum=$(staged "$(or_empty HEAD)")
     echo "staged $sum"
 }
 
-pin_tips >pinned &
-pinning=$!
-describe_index "$@" >described &
+describe_index >described &
 describing=$!
-snapshot "$GIT_DIR"
-wait $pinning
+: >offered
+if [ -s "$in/questions" ]; then
+    cut -d ' ' -f 1 "$in/questions" | present >offered
+    git rev-list --quiet --objects --stdin --not --all <offered
+fi
+snapshot "$GIT_DIR" >report
+pin_tips
 wait $describing
-cat pinned described
+cat report described
 
 [ -s "$in/questions" ] || exit 0
-cut -d ' ' -f 1 "$in/questions" | present >offered
-git rev-list --quiet --objects --stdin --not --all <offered
 git cat-file --batch-check='type %(objectname) %(objecttype)' <offered
 git worktree list --porcelain | sed -n 's/^branch /checkout /p'
 cat "$common"/rebase-*/head-name "$common"/worktrees/*/rebase-*/head-name 2>/dev/null | sed 's/^/checkout /'

@@ -1,0 +1,129 @@
+"""What cannot fast-forward the host is kept aside, and a crash loses nothing."""
+
+import json
+import os
+import signal
+
+import pytest
+
+from support.person import assert_refused
+from support.repositories import Shell, commit, inside, kept, on_host, subjects
+
+
+def strand(person, script):
+    """Kill govern before it can see what the session did."""
+    session = Shell(person)
+    os.kill(session.process.pid, signal.SIGSTOP)
+    session(script)
+    session.kill()
+
+
+def test_rewritten_history_and_stashes_are_kept_and_the_hosts_branch_is_left_alone(dev):
+    stashes = "for n in 1 2; do echo $n >>README; git stash push -qm s$n; done"
+    said = inside(dev, f"git commit -q --amend -m amended; {stashes}").stderr
+    assert subjects(dev) == ["Start"]
+    assert kept(dev) == [("heads/main", "amended"), ("stash", "On main: s1"), ("stash", "On main: s2")]
+    assert ("history was rewritten" in said, said.count("git stash apply refs/govern/stash/")) == (True, 2)
+
+    said = inside(dev, commit("more")).stderr
+    assert [pair for pair in kept(dev) if pair[0] != "stash"] == [("heads/main", "more")]
+    on_host(dev, said.rpartition("on main: ")[2])
+    assert (subjects(dev), dev.git("status", "--porcelain")) == (["more", "amended"], "")
+
+
+def test_sync_imports_stranded_commits_and_the_next_start_clears_stale_locks(dev):
+    strand(dev, f"{commit('a')}; touch .git/index.lock .envrc")
+    assert subjects(dev) == ["Start"]
+    result = dev.govern("sync", "--json")
+    (repository,) = json.loads(result.stdout)["repositories"]
+    assert [(move["ref"], move["new"]) for move in repository["updated"]] == [
+        ("refs/heads/main", dev.git("rev-parse", "HEAD"))
+    ]
+    assert ".envrc" in result.stderr
+    assert inside(dev, commit("b")).stderr == ""
+    assert subjects(dev) == ["b", "a", "Start"]
+
+
+def test_a_stranded_commit_survives_the_host_dropping_and_pruning_its_parents(dev):
+    on_host(dev, f"git checkout -qb old; {commit('parent')}; git checkout -q main")
+    inside(dev, "true")
+    strand(dev, f"git checkout -qb new old; {commit('child')}; git checkout -q main")
+    on_host(dev, "git branch -D old; git reflog expire --expire=now --all; git gc -q --prune=now")
+    assert "new is now at" in inside(dev, "git fsck").stderr
+    assert subjects(dev, "new") == ["child", "parent", "Start"]
+    dev.git("fsck")
+
+
+def test_a_branch_that_moved_on_both_sides_is_kept_and_the_next_session_starts_from_the_hosts(dev):
+    strand(dev, commit("ours"))
+    on_host(dev, commit("theirs"))
+    result = inside(dev, "git log --format=%s; git status --porcelain")
+    assert "it also changed on the host" in result.stderr
+    assert result.stdout.split("\n") == ["theirs", "Start", "?? ours", ""]
+    assert (subjects(dev), kept(dev)) == (["theirs", "Start"], [("heads/main", "ours")])
+
+
+@pytest.mark.slow
+def test_a_locked_index_on_the_host_postpones_the_commit(dev):
+    lock = dev.write(".git/index.lock", "")
+    assert "govern sync" in inside(dev, commit("a")).stderr
+    assert_refused(dev.govern("sync"), "GIT_FAILED")
+    assert (subjects(dev), lock.exists()) == (["Start"], True)
+    lock.unlink()
+    assert dev.govern("sync").stdout.startswith("git: main is now at ")
+    assert (subjects(dev), dev.git("status", "--porcelain")) == (["a", "Start"], "")
+
+
+@pytest.mark.slow
+def test_an_unfinished_rebase_waits_for_the_next_session(dev):
+    on_host(dev, "git checkout -qb topic; echo 1 >README; git commit -qam t; git checkout -q main")
+    said = inside(
+        dev, "git checkout -qb work; echo 2 >README; git commit -qam w; git rebase -q topic || :"
+    ).stderr
+    assert "unfinished" in said
+    inside(dev, "echo 3 >README; git add README; GIT_EDITOR=true git rebase --continue")
+    assert (dev.git("branch", "--show-current"), subjects(dev)) == ("work", ["w", "Start"])
+    assert subjects(dev, dev.git("for-each-ref", "--format=%(refname)", "refs/govern/heads")) == [
+        "w",
+        "t",
+        "Start",
+    ]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("damage", ["rm -rf .git/* ", "echo '[' >.git/config", "echo junk >.git/HEAD"])
+def test_a_wrecked_private_directory_is_replaced_and_the_host_is_untouched(dev, damage):
+    inside(dev, damage)
+    assert (subjects(dev), dev.git("status", "-sb")) == (["Start"], "## main")
+    assert "made anew" in inside(dev, commit("a")).stderr
+    assert subjects(dev) == ["a", "Start"]
+
+
+@pytest.mark.slow
+def test_the_private_directory_outlives_the_host_pruning_a_branch_between_sessions(dev):
+    on_host(dev, f"git checkout -qb old; {commit('gone')}")
+    inside(dev, "true")
+    on_host(
+        dev,
+        "git checkout -q main; git branch -D old; git reflog expire --expire=now --all; git gc -q --prune=now",
+    )
+    result = inside(dev, f"git status -sb; git log --all --format=%s; {commit('a')}")
+    assert (result.stdout, result.stderr, subjects(dev)) == ("## main\nStart\n", "", ["a", "Start"])
+
+
+def test_a_quiet_start_and_end_need_no_sandbox_and_leave_no_ref(dev):
+    inside(dev, commit("a"))
+    launches = dev.govern("log", "show", "--json").stdout.count('"internal"')
+    inside(dev, "git status")
+    assert 0 < launches == dev.govern("log", "show", "--json").stdout.count('"internal"')
+    assert dev.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
+
+
+@pytest.mark.slow
+def test_a_released_pin_is_not_restored_over_dropped_commits(dev):
+    on_host(dev, f"git checkout -qb old; {commit('gone')}; git checkout -q main; git gc -q")
+    inside(dev, "true")
+    on_host(dev, "git branch -D old; git reflog expire --expire=now --all; git repack -qad")
+    session = Shell(dev)
+    assert "gone" not in subjects(dev, "--all")
+    assert session.end() == ""

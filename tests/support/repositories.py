@@ -1,0 +1,77 @@
+"""Repositories to work in, and sessions that wait for the test."""
+
+import subprocess
+
+import pytest
+
+from support.person import GOVERN
+
+IDENTITY = "[user]\n\tname = Ada Fixture\n\temail = ada@example.invalid\n"
+
+
+def prepare(person):
+    person.write(person.home / ".gitconfig", IDENTITY)
+    person.repository()
+    return person
+
+
+@pytest.fixture
+def dev(person):
+    """An ordinary user with a git identity, in a repository with one commit."""
+    return prepare(person)
+
+
+def commit(name):
+    """Shell that commits a new file, with its name as the subject."""
+    return f"echo {name} >{name} && git add {name} && git commit -qm {name}"
+
+
+def inside(person, script, *flags, **options):
+    """Run a script in a session, and expect every step to succeed."""
+    result = person.sh(f"set -e\n{script}", *flags, **options)
+    assert result.returncode == 0, result.stderr
+    return result
+
+
+def on_host(person, script, **options):
+    result = person.host("sh", "-ec", script, **options)
+    assert result.returncode == 0, result.stderr
+    return result.stdout.strip()
+
+
+def subjects(person, revision="HEAD", **options):
+    return person.git("log", "--format=%s", revision, "--", **options).split("\n")
+
+
+def kept(person, **options):
+    """The subject of each commit that govern kept aside, by the ref that it stands for."""
+    listed = person.git("for-each-ref", "--format=%(refname:rstrip=1) %(subject)", "refs/govern", **options)
+    pairs = [line.removeprefix("refs/govern/").split(" ", 1) for line in listed.splitlines()]
+    return sorted(tuple(pair) for pair in pairs if pair[0] != "pins")
+
+
+class Shell:
+    """A live session that runs what it is sent."""
+
+    def __init__(self, person, *flags, **options):
+        self.process = person.spawn(GOVERN, "run", *flags, "--", "sh", stdin=subprocess.PIPE, **options)
+        self("true")
+
+    def __call__(self, script):
+        print(f'{script}\necho "status $?"', file=self.process.stdin, flush=True)
+        lines = []
+        while not (line := self.process.stdout.readline()).startswith("status "):
+            assert line, self.process.stderr.read()
+            lines.append(line)
+        assert line == "status 0\n", script
+        return "".join(lines).strip()
+
+    def end(self):
+        """What govern said."""
+        said = self.process.communicate(timeout=100)[1]
+        assert self.process.returncode == 0, said
+        return said
+
+    def kill(self):
+        self.process.kill()
+        self.process.communicate()
