@@ -64,9 +64,7 @@ def _answer(call: Call, rate: "_Rate") -> int:
     except (ConnectionError, TimeoutError):
         raise
     except Exception as error:
-        refusal = as_refusal(error)
-        if refusal.code is not Code.USAGE:
-            call.run.journal.deny(refusal)
+        refusal = call.run.journal.deny(as_refusal(error))
         call.streams.fail(refusal, as_json="--json" in own_arguments(call.argv))
         return exit_status(name, refusal)
     return status

@@ -3,7 +3,7 @@
 import os
 from types import ModuleType
 
-from policy.errors import REFUSED, Code, Refusal
+from policy.errors import BAD_USAGE, REFUSED, Refusal
 
 # These pass a program's own exit status on, so 2 would be ambiguous.
 _RUNNERS = ("run", "exec", "request")
@@ -29,6 +29,6 @@ def own_arguments(args: list[str]) -> list[str]:
 
 
 def exit_status(command: str, refusal: Refusal) -> int:
-    if refusal.code is Code.USAGE:
+    if refusal.code in BAD_USAGE:
         return REFUSED if command in _RUNNERS else 2
     return refusal.exit_code

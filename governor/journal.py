@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from adapters.storage.ledger import Ledger
-from policy.errors import Breach, Refusal
+from policy.errors import BAD_USAGE, Breach, Refusal
 from policy.events import Event, Kind
 from policy.redaction import redact_text
 
@@ -36,9 +36,10 @@ class Journal:
         self.ledger.note(self.event(kind, **data))
 
     def deny(self, refusal: Refusal) -> Refusal:
-        """Record a refusal, and return it fit to be shown."""
+        """Record a refusal unless it is only bad usage, and return it fit to be shown."""
         refusal.message, refusal.hint = self._redact([refusal.message, refusal.hint])
-        self.note(Kind.DENIAL, code=refusal.code, message=refusal.message, hint=refusal.hint)
+        if refusal.code not in BAD_USAGE:
+            self.note(Kind.DENIAL, code=refusal.code, message=refusal.message, hint=refusal.hint)
         return refusal
 
     def _redact(self, value: Any) -> Any:

@@ -209,7 +209,7 @@ def call_tool(run: Run, name: str, arguments: dict[str, Any], cancelled: threadi
         return tool.call(run, cancelled.is_set)
     except Exception as error:
         refusal = as_refusal(error)
-        if refusal.code not in (Code.USAGE, Code.APPROVAL_PENDING):
+        if refusal.code is not Code.APPROVAL_PENDING:
             run.journal.deny(refusal)
         return Reply(spell_out(refusal), failed=True)
 

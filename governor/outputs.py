@@ -140,7 +140,7 @@ def of_run(store: OutputStore, workspace: Path | None, run: str) -> list[Referen
     if len(runs) == 1 or run in runs:
         return [reference for reference in found if reference.run == runs[0]]
     raise Refusal(
-        Code.RUN_UNKNOWN,
+        Code.OUTPUT_AMBIGUOUS if runs else Code.OUTPUT_UNKNOWN,
         f"{len(runs)} runs start with {run!r}" if runs else f"no output is stored for the run {run[:80]!r}",
         hint="`govern output list` shows each output's run",
     )

@@ -112,6 +112,10 @@ class Code(StrEnum):
     WORKTREE_REFUSED = auto()
 
 
+# Slips of the caller's: they ask for nothing that is forbidden, so they are not recorded as denials.
+BAD_USAGE = frozenset({Code.USAGE, Code.OUTPUT_UNKNOWN, Code.OUTPUT_AMBIGUOUS, Code.PATTERN_INVALID})
+
+
 class Refusal(Exception):
     """Nothing ran and nothing latched."""
 

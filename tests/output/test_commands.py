@@ -83,12 +83,19 @@ def test_an_agent_reads_its_own_workspace_in_pages_and_no_other(anyone):
     result = anyone.sh(script)
     assert (
         result.stdout
-        == f"1\n124\nline 7\nline 8\n[{ours}]\n8999: line 8999\n[{ours}]\n9000: line 9000\n1\n125\n"
+        == f"1\n124\nline 7\nline 8\n[{ours}]\n8999: line 8999\n[{ours}]\n9000: line 9000\n1\n2\n"
     )
     assert "error[OUTPUT_UNKNOWN]" in result.stderr
     assert (anyone.workspace / "page").read_bytes() == data[: 32 * 1024]
     assert json.loads((anyone.workspace / "list").read_text())["total"] == 1
     assert anyone.govern("output", "cat", theirs).stdout == "private\n"
+
+
+def test_a_mistyped_id_run_or_pattern_is_bad_usage_and_no_denial(person):
+    slips = ("show xyz", "cat abcdef", "list --run nonesuch", "search e3b0 --regex '('")
+    result = person.sh("".join(f"govern output {slip}; echo $?\n" for slip in slips) + "govern exec nonesuch")
+    assert result.stdout == "2\n" * len(slips)
+    assert "govern: 1 request was denied in this session\n  COMMAND_UNKNOWN" in result.stderr
 
 
 def test_gc_leaves_what_a_live_session_holds(person):

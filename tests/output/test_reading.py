@@ -88,7 +88,7 @@ def test_another_workspace_has_no_way_to_an_output(shelf):
     assert show(shelf.places, None, output_id).text == "private\n"
     refused(Code.OUTPUT_UNKNOWN, shown, shelf, output_id)
     refused(Code.OUTPUT_UNKNOWN, found, shelf, "private", output_id=output_id)
-    refused(Code.RUN_UNKNOWN, found, shelf, "private", run="run1")
+    refused(Code.OUTPUT_UNKNOWN, found, shelf, "private", run="run1")
     assert list_outputs(shelf.places, shelf.workspace).total == 0
 
 
@@ -129,7 +129,7 @@ def test_the_list_is_newest_first_and_paged(shelf):
     assert (first.total, first.next) == (3, "govern output list --skip 2")
     assert [entry.label for _, entry in list_outputs(shelf.places, None, skip=2).outputs] == ["job0"]
     assert list_outputs(shelf.places, None, run="run0").total == 2
-    assert "2 runs" in refused(Code.RUN_UNKNOWN, list_outputs, shelf.places, None, run="run").message
+    assert "2 runs" in refused(Code.OUTPUT_AMBIGUOUS, list_outputs, shelf.places, None, run="run").message
 
 
 def test_odd_names_stay_text_in_the_list(shelf):
