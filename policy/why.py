@@ -11,7 +11,7 @@ from policy.errors import Refusal
 from policy.levels import Level
 from policy.network import Rule, decide, parse_rule, rule_for
 from policy.plan import Plan, within
-from policy.text import visible
+from policy.text import command_line, visible
 
 _FIXED = {
     "git": "git on the host runs what it finds there, so a session has a private copy",
@@ -20,6 +20,7 @@ _FIXED = {
     "private": "the sandbox has one of its own, not the host's",
     "private home": "the sandbox's own home directory",
 }
+_FLAGS = {"files.read": "--read", "files.write": "--write", "network.allow": "--allow-host"}
 
 
 @dataclass(frozen=True)
@@ -32,15 +33,23 @@ class Answer:
     # A line of settings that would change it, or what else would.
     change: str | None
 
+    @property
+    def ask(self) -> str | None:
+        """How an agent asks a person for what `change` would grant."""
+        flag = _FLAGS.get((self.change or "").partition(" = ")[0])
+        return flag and f"govern request --reason TEXT {command_line([flag, self.subject])} -- ARGV"
+
     def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+        return asdict(self) | {"ask": self.ask}
 
     def __str__(self) -> str:
         access = {"write": "read and write", "read": "read-only", "none": "out of reach"}.get(
             self.access, self.access
         )
         lines = [f"{self.subject}: {access}", f"  rule: {self.rule}", f"  layer: {self.layer}"]
-        return "\n".join(map(visible, [*lines, f"  to change: {self.change or 'no setting does'}"]))
+        lines += [f"  to change: {self.change or 'no setting does'}"]
+        lines += [f"  to ask once, from inside: {self.ask}"] if self.ask else []
+        return "\n".join(map(visible, lines))
 
 
 def why_path(policy: Policy, plan: Plan, path: str, floor: Callable[[str, bool], None]) -> Answer:
