@@ -33,6 +33,12 @@ class Statement(Frozen):
     account: str
     issued_at: float
     expires_at: float
+    # The boot-time clock at `issued_at`. It counts a suspend, and nobody can set it.
+    uptime: float
+
+    def now(self, date: float, uptime: float) -> float:
+        """The later of the two clocks, so that setting the date back gains an approval no time."""
+        return max(date, self.issued_at + uptime - self.uptime)
 
 
 @dataclass(frozen=True)

@@ -95,9 +95,10 @@ class Run:
             self.launcher = Launcher(self)
             self.git = GitWork(self)
             self.watchdog = stack.enter_context(contextlib.closing(Watchdog(self)))
-            stack.enter_context(peers.serving(self))
             record = RunRecord(self.id, str(root), self.argv, settings.level, time.time(), os.getpid())
+            # Before the socket, so that whoever settles a crash finds that too.
             stack.callback(RunFile(places, record).release)
+            stack.enter_context(peers.serving(self))
             attester = settings.attestation.attester
             self.record(
                 Kind.RUN_STARTED,
@@ -237,16 +238,15 @@ class Run:
             if (self.places.state / "approvals").exists():
                 from governor.exceptions.queue import Queue
 
-                Queue(self.places, self.ledger).all(crashed.id)  # Looking at them settles them.
-            known = self.ledger.entries(run=crashed.id, kind=(Kind.RUN_STARTED, Kind.RUN_ENDED))
+                Queue(self.places, self.ledger).all(crashed)  # Looking at them settles them.
+            known = self.ledger.entries(run=crashed, kind=(Kind.RUN_STARTED, Kind.RUN_ENDED))
             if len(known) == 1:
                 outcomes = [
-                    {"sandbox": entry.data["sandbox"], **unknown}
-                    for entry in self.ledger.unsettled(crashed.id)
+                    {"sandbox": entry.data["sandbox"], **unknown} for entry in self.ledger.unsettled(crashed)
                 ]
                 self.ledger.append(
-                    *(Event(Kind.OUTCOME, known[0].workspace, crashed.id, data) for data in outcomes),
-                    Event(Kind.RUN_ENDED, known[0].workspace, crashed.id, unknown),
+                    *(Event(Kind.OUTCOME, known[0].workspace, crashed, data) for data in outcomes),
+                    Event(Kind.RUN_ENDED, known[0].workspace, crashed, unknown),
                 )
 
     def _finish(self, kind: object, error: BaseException | None, traceback: object) -> None:

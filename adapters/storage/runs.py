@@ -1,5 +1,6 @@
 """Which runs are alive. A run holds a lock on its file, so no pid is ever trusted."""
 
+import contextlib
 import fcntl
 import json
 import os
@@ -42,30 +43,35 @@ def live_runs(places: Places) -> list[RunRecord]:
     return sorted((record for record in found if record), key=lambda record: record.started)
 
 
-def crashed_runs(places: Places) -> Iterator[RunRecord]:
-    """Each run whose supervisor died. It is ours alone until the next is asked for, and then forgotten."""
-    for path in (places.state / "runs").glob("*.json"):
-        try:
-            with path.open("rb") as file:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-                if not path.exists():
-                    continue
-                # After a power cut the file may be empty; its name is still the run's id.
-                text = file.read()
-                yield RunRecord(**json.loads(text)) if text else RunRecord(path.stem, "", [], "", 0, 0)
-                path.with_suffix(".sock").unlink(missing_ok=True)
-                path.unlink()
-        except (BlockingIOError, FileNotFoundError):
-            continue
+def crashed_runs(places: Places) -> Iterator[str]:
+    """The id of each run whose supervisor died. It is ours alone until the next is asked for, then forgotten."""
+    directory = os.open(private_directory(places.state / "runs"), os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        # Settlers take turns on the directory: a lock on the run's own file would make it look alive.
+        with contextlib.suppress(BlockingIOError):
+            fcntl.flock(directory, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            for path in (places.state / "runs").glob("*.json"):
+                # A run that ends in good order removes its file before it lets go of it.
+                if not _is_held(path) and path.exists():
+                    yield path.stem
+                    path.with_suffix(".sock").unlink(missing_ok=True)
+                    path.unlink(missing_ok=True)
+    finally:
+        os.close(directory)
+
+
+def _is_held(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except BlockingIOError:
+        return True
+    except FileNotFoundError:
+        pass
+    return False
 
 
 def _read_if_held(path: Path) -> RunRecord | None:
-    try:
-        with path.open("rb") as file:
-            try:
-                fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
-            except BlockingIOError:
-                return RunRecord(**json.load(file))
-    except (FileNotFoundError, json.JSONDecodeError):
-        pass
+    with contextlib.suppress(FileNotFoundError, json.JSONDecodeError):
+        return RunRecord(**json.loads(path.read_bytes())) if _is_held(path) else None
     return None

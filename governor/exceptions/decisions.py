@@ -38,6 +38,7 @@ def approve(queue: Queue, approval: Approval, digest: str, ssh_key: str | None =
             account=user_name(),
             issued_at=now,
             expires_at=now + approval.terms.ttl,
+            uptime=time.clock_gettime(time.CLOCK_BOOTTIME),
         )
         # Not in turn: a hardware key waits for a touch.
         envelope, approver = _signed(

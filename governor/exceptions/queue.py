@@ -10,8 +10,9 @@ from adapters.storage.keys import embedded_key
 from adapters.storage.ledger import Ledger
 from adapters.storage.places import Places
 from adapters.storage.runs import live_runs
+from attest.chain import Entry
 from governor import lockdown
-from policy.approvals import Approval
+from policy.approvals import TRANSITIONS, Approval
 from policy.errors import Code, Refusal
 from policy.events import Event, Kind
 from policy.plan import within
@@ -70,22 +71,35 @@ class Queue:
         self.append(Event(Kind.APPROVAL, approval.workspace, approval.run, data))
         self.store.put(approval)
 
-    def recorded_states(self, approval: Approval) -> list[str]:
+    def recorded(self, approval: Approval) -> Approval:
+        """As the ledger has it, if that is further on: after a crash, or a record put back from a copy."""
+        closed = [entry.data for entry in self._steps(approval) if entry.data["state"] not in TRANSITIONS]
+        if not closed:
+            return approval
+        told = {name: closed[-1].get(name) for name in ("state", "cause", "outcome")}
+        return Approval.model_validate(approval.model_dump() | told)
+
+    def orphaned(self, approval: Approval) -> Approval:
+        return self.recorded(approval).orphaned()
+
+    def _steps(self, approval: Approval) -> list[Entry]:
         entries = self._ledger.entries(run=approval.run, kind=Kind.APPROVAL)
-        return [entry.data["state"] for entry in entries if entry.data["id"] == approval.id]
+        return [entry for entry in entries if entry.data["id"] == approval.id]
 
     def _aged(self, approval: Approval) -> Approval:
         if approval.settled:
             return approval
         if approval.run not in {run.id for run in live_runs(self.places)}:
-            return approval.orphaned()
+            return self.orphaned(approval)
         return approval.aged(time.time(), locked_down=approval.open and self._locked_down(approval))
 
     def _locked_down(self, approval: Approval) -> bool:
         """Now, or at any time since the request: no latch is lifted before the ledger says so."""
         if lockdown.current(self.places, Path(approval.workspace)):
             return True
-        entries = self._ledger.entries(kind=Kind.LOCKDOWN, since=approval.requested_at)
+        # By the ledger's order, since the clock may have been set back.
+        asked = min((step.seq for step in self._steps(approval)), default=0)
+        entries = self._ledger.entries(kind=(Kind.LOCKDOWN, Kind.RECOVERY), after=asked)
         return any(within(portable(approval.workspace), entry.workspace or "/") for entry in entries)
 
 

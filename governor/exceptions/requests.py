@@ -139,4 +139,4 @@ def _void(queue: Queue, name: str, cause: str) -> None:
 def _close(queue: Queue, run: str) -> None:
     for approval in queue.all(run):
         if not approval.settled:
-            queue.change(approval.id, Approval.orphaned)
+            queue.change(approval.id, queue.orphaned)

@@ -53,7 +53,8 @@ def use(run: "Run", queue: Queue, approval: Approval, cancelled: Callable[[], bo
         with run.hold():
             with _ending_on_failure(queue, approval):
                 job = _admitted(run, approval, signed)
-            queue.change(approval.id, lambda latest: _consumed(queue, latest))
+            # The ledger has a say too, so a record that is put back from a copy does not run again.
+            queue.change(approval.id, lambda latest: queue.recorded(latest).take(Step.CONSUME))
             return _execute(run, queue, approval, job, cancelled)
 
 
@@ -68,8 +69,12 @@ def _verified(run: "Run", approval: Approval) -> Signed:
     signers = terms.allowed_signers
     trusted = ssh_verifier(run.places, signers) if signers else embedded_key(run.places).public_key()
     signed = verify(approval.envelope, trusted)
-    check(approval, signed, run.id, terms.ttl, time.time())
+    check(approval, signed, run.id, terms.ttl, _now(signed))
     return signed
+
+
+def _now(signed: Signed) -> float:
+    return signed.statement.now(time.time(), time.clock_gettime(time.CLOCK_BOOTTIME))
 
 
 def _admitted(run: "Run", approval: Approval, signed: Signed) -> Job:
@@ -86,20 +91,12 @@ def _admitted(run: "Run", approval: Approval, signed: Signed) -> Job:
     except Refusal as refusal:
         raise drifted("a granted path") if refusal.code is Code.GRANT_INVALID else refusal from None
     try:
-        admitted = admit(approval, signed, bound.operation, run.policy.settings.approvals.ttl, time.time())
+        admitted = admit(approval, signed, bound.operation, run.policy.settings.approvals.ttl, _now(signed))
     except Refusal as refusal:
         if refusal.code is Code.APPROVAL_DRIFT and bound.operation.tree != approved.tree and bound.latest:
             refusal.hint += f" (the last file to be written was {bound.latest})"
         raise
     return replace(bound.job, executable_digest=admitted.operation.executable.digest)
-
-
-def _consumed(queue: Queue, approval: Approval) -> Approval:
-    """The ledger has a say too, so a record that is put back from a copy does not run again."""
-    consumed = approval.take(Step.CONSUME)
-    if closed := set(queue.recorded_states(approval)) - {State.PENDING, State.APPROVED}:
-        raise approval.model_copy(update={"state": State(min(closed))}).refusal()
-    return consumed
 
 
 def _execute(run: "Run", queue: Queue, approval: Approval, job: Job, cancelled: Callable[[], bool]) -> Result:

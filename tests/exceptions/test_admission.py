@@ -21,7 +21,7 @@ PENDING = sample(read=["/data"])
 OPERATION = PENDING.operation
 APPROVED = PENDING.take(Step.APPROVE)
 STATEMENT = Statement(
-    id="ab12", run="r1", operation=OPERATION.digest, account="ann", issued_at=1100, expires_at=1400
+    id="ab12", run="r1", operation=OPERATION.digest, account="ann", issued_at=1100, expires_at=1400, uptime=50
 )
 
 
@@ -91,6 +91,8 @@ def test_no_part_of_an_operation_escapes_those_cases():
         ("FORGED: it was signed for longer", {"statement": changed(STATEMENT, expires_at=1401.0)}),
         ("EXPIRED", {"now": 1400}),
         ("EXPIRED", {"now": 1000}),
+        ("EXPIRED", {"now": STATEMENT.now(date=1200, uptime=350)}),
+        ("EXPIRED", {"now": STATEMENT.now(date=1400, uptime=60)}),
         ("PENDING", {"approval": PENDING}),
         ("SPENT", {"approval": APPROVED.take(Step.CONSUME)}),
         ("DENIED", {"approval": APPROVED.take(Step.DENY)}),

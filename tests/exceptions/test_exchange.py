@@ -2,6 +2,7 @@
 
 import http.server
 import json
+import re
 import threading
 import time
 
@@ -116,6 +117,27 @@ def test_a_request_outlasts_its_waiter_and_runs_only_when_collected(person):
     assert agent.store.get(name).state == "approved"
     assert agent.sh("govern request --reason again -- touch ran").returncode == 0
     assert (agent.store.get(name).state, (person.workspace / "ran").exists()) == ("consumed", True)
+
+
+@pytest.mark.slow
+def test_a_denial_says_how_to_ask_and_asking_that_way_works(person, mock):
+    port, _ = mock
+    file, agent = person.write(person.home / "my data", "read\n"), Agent(person)
+    fetch = f"curl -sS --noproxy '' http://localhost:{port}/"
+    denied = agent.sh(fetch).stdout
+    assert "error[HOST_DENIED]" in denied
+    for told, command, output in (
+        (denied, fetch, "fetched\n"),
+        (agent.sh(f"govern why localhost:{port}").stdout, fetch, "fetched\n"),
+        (agent.sh(f"govern why '{file}'").stdout, f"cat '{file}'", "read\n"),
+    ):
+        grant = re.search("govern request --reason TEXT (.*) -- ARGV", told)[1]
+        assert agent.resume(agent.approve(agent.ask(f"{grant} -- {command}"))).stdout == output
+    assert "govern request" not in agent.sh(f"govern why {person.state}").stdout
+    for words, code in (("exec absent", "COMMAND_UNKNOWN"), ("trust", "OUTSIDE_ONLY")):
+        done = agent.sh(f"govern {words}")
+        assert_refused(done, code)
+        assert ("govern commands" in done.stderr, "govern request" in done.stderr) == (True, True)
 
 
 def test_outside_a_session_there_is_nobody_to_ask(person):

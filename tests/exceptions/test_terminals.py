@@ -37,6 +37,8 @@ def terminals(person):
     pair = Terminal(person, "agent"), Terminal(person, "person")
     yield pair
     pair[0].tmux("kill-server")
+    # The session outlives its terminal by a moment, and must not write while the fixture is removed.
+    eventually(lambda: not person.json("ps")["runs"])
 
 
 @pytest.mark.slow
