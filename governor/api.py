@@ -1,7 +1,9 @@
 """Named commands and their output, for a harness that is written in Python."""
 
 import contextlib
+import math
 import os
+import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +17,7 @@ from governor.failures import as_refusal
 from governor.output_search import Found
 from governor.outputs import Page
 from governor.run import Run
+from policy.budget import spent_budget
 from policy.errors import Code, Refusal
 from policy.results import Result
 
@@ -69,8 +72,12 @@ class Session:
     ) -> Result:
         """Run a named command. A command that fails is a result; only a refusal raises."""
         run, words = self._run, [f"{key}={value}" for key, value in (params or {}).items()]
+        wall_time = run.policy.settings.budgets.wall_time
+        deadline = run.started + (math.inf if wall_time is None else wall_time)
         try:
-            return run.command(name, words, watch=lambda _: not cancelled())
+            if time.monotonic() >= deadline:
+                raise spent_budget("wall_time", f"{wall_time:g} s")
+            return run.command(name, words, watch=lambda _: time.monotonic() < deadline and not cancelled())
         except (Refusal, OSError) as error:
             raise run.journal.deny(as_refusal(error)) from None
 

@@ -3,7 +3,6 @@
 import json
 import threading
 import time
-from collections.abc import Callable
 from dataclasses import asdict
 from functools import cache
 from typing import Any, ClassVar
@@ -13,7 +12,7 @@ from pydantic import BaseModel, ConfigDict, Field, ValidationError
 from adapters.hosts.codex import HOOK_TOOL
 from adapters.hosts.codex import HOST as CODEX
 from adapters.hosts.hooks import denied, parse_event
-from adapters.hosts.mcp import Reply, UnknownTool, first_problem
+from adapters.hosts.mcp import Pending, Reply, UnknownTool, first_problem
 from governor.failures import as_refusal
 from governor.run import Run
 from governor.status import print_status
@@ -40,14 +39,14 @@ class _Tool(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True)
     read_only: ClassVar[bool] = True
 
-    def call(self, run: Run, cancelled: Callable[[], bool]) -> Reply:
+    def call(self, run: Run, pending: Pending) -> Reply:
         raise NotImplementedError
 
 
 class _ListCommands(_Tool):
     """List the named commands that run_command can run, with their parameters."""
 
-    def call(self, run: Run, cancelled: Callable[[], bool]) -> Reply:
+    def call(self, run: Run, pending: Pending) -> Reply:
         lines = []
         for name, command in sorted(run.policy.settings.commands.items()):
             lines += [f"{name}: {command.description}".rstrip(), f"  runs: {command_line(command.argv)}"]
@@ -67,9 +66,9 @@ class _RunCommand(_Tool):
     name: str
     params: dict[str, str] = Field({}, description="A value for each of the command's parameters")
 
-    def call(self, run: Run, cancelled: Callable[[], bool]) -> Reply:
+    def call(self, run: Run, pending: Pending) -> Reply:
         params = [f"{key}={value}" for key, value in self.params.items()]
-        return _told(run.command(self.name, params, watch=lambda _: not cancelled()))
+        return _told(run.command(self.name, params, watch=lambda _: not pending.cancelled.is_set()))
 
 
 class _ReadOutput(_Tool):
@@ -79,7 +78,7 @@ class _ReadOutput(_Tool):
     lines: str = Field("", description="A:B, counted from 1")
     bytes: str = Field("", description="A:B, offsets from 0; for a line that is too long")
 
-    def call(self, run: Run, cancelled: Callable[[], bool]) -> Reply:
+    def call(self, run: Run, pending: Pending) -> Reply:
         from governor.outputs import show
 
         with _READERS:
@@ -103,7 +102,7 @@ class _SearchOutput(_Tool):
     context: int = Field(0, description="Lines to show around a match")
     resume: str = Field("", description="The cursor at the end of an unfinished answer")
 
-    def call(self, run: Run, cancelled: Callable[[], bool]) -> Reply:
+    def call(self, run: Run, pending: Pending) -> Reply:
         from governor.output_search import search
 
         with _READERS:
@@ -133,7 +132,7 @@ class _RequestException(_Tool):
     read: list[str] = Field([], description="Existing paths of the host")
     write: list[str] = Field([], description="Existing paths of the host")
 
-    def call(self, run: Run, cancelled: Callable[[], bool]) -> Reply:
+    def call(self, run: Run, pending: Pending) -> Reply:
         from governor.exceptions.requests import ask, collect
         from policy.operation import parse_request
 
@@ -146,14 +145,15 @@ class _RequestException(_Tool):
             read=self.read,
             write=self.write,
         )
+        cancelled = pending.cancelled.is_set
         name = ask(run, request, cancelled)
-        return _told(collect(run, name, wait=None, cancelled=cancelled, progress=lambda _: None))
+        return _told(collect(run, name, wait=None, cancelled=cancelled, progress=pending.report))
 
 
 class _Status(_Tool):
     """Show this session's level of isolation, its limits and what is left of its budgets."""
 
-    def call(self, run: Run, cancelled: Callable[[], bool]) -> Reply:
+    def call(self, run: Run, pending: Pending) -> Reply:
         text = bytearray()
         spent = {**asdict(run.spending), "wall_time": round(time.monotonic() - run.started)}
         streams, settings = Streams(text.extend, text.extend), run.policy.settings
@@ -192,7 +192,7 @@ def listing() -> list[dict[str, Any]]:
     return tools
 
 
-def call_tool(run: Run, name: str, arguments: dict[str, Any], cancelled: threading.Event) -> Reply:
+def call_tool(run: Run, name: str, arguments: dict[str, Any], pending: Pending) -> Reply:
     if name == HOOK_TOOL:
         return _hook(run, arguments)
     if name not in _TOOLS:
@@ -206,7 +206,7 @@ def call_tool(run: Run, name: str, arguments: dict[str, Any], cancelled: threadi
         hint = f"{name} takes {', '.join(_TOOLS[name].model_fields) or 'no arguments'}"
         return Reply(spell_out(Refusal(Code.USAGE, first_problem(error), hint=hint)), failed=True)
     try:
-        return tool.call(run, cancelled.is_set)
+        return tool.call(run, pending)
     except Exception as error:
         refusal = as_refusal(error)
         if refusal.code is not Code.APPROVAL_PENDING:

@@ -14,7 +14,7 @@ from governor.job import Job
 from governor.run import Run
 from governor.warden import Live
 from policy.budget import spent_budget
-from policy.errors import Refusal
+from policy.errors import Code, Refusal
 from policy.lockdown import Lockdown
 
 _ENDING = (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM)
@@ -24,6 +24,12 @@ _FORWARDED = (*_ENDING, signal.SIGUSR1, signal.SIGUSR2)
 def run_session(run: Run, argv: Sequence[str], adapt: Callable[[Job], Job] = lambda job: job) -> int:
     """Returns the exit status. Call it on the main thread, which alone receives signals."""
     settings, root, here = run.policy.settings, run.workspace.root, Path.cwd()
+    if settings.named_only and not settings.level.isolated:
+        raise Refusal(
+            Code.LIMIT_UNENFORCEABLE,
+            f"named_only cannot hold at {settings.level}, where nothing stops a program from starting a shell",
+            hint="use another `--level`, or do without named_only",
+        )
     cwd = here if here.is_relative_to(root) else root
     wall_time = settings.budgets.wall_time
     job = Job("session", os.path.basename(argv[0]), argv, cwd, settings, run.shared(), run.home, wall_time)

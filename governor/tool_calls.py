@@ -5,7 +5,6 @@ import threading
 from collections import deque
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import PurePosixPath
 from typing import Any
 from weakref import WeakKeyDictionary
 
@@ -69,7 +68,7 @@ def _admit(run: Run, host: Host, call: ToolCall) -> None:
     run.guard()
     settings = run.policy.settings
     workspace = [str(run.workspace.root)] if settings.files.workspace == "write" else []
-    writable = tuple(map(PurePosixPath, (*workspace, *map(os.path.realpath, settings.files.write))))
+    writable = (*workspace, *map(os.path.realpath, settings.files.write))
     rules = Rules(
         settings.named_only, settings.agent.tools, settings.agent.mcp_servers, writable, host.scratch
     )

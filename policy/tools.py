@@ -1,13 +1,13 @@
 """Which tool calls of an agent host may go ahead."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
 
 from policy.errors import Code, Refusal
+from policy.plan import parent, within
 
 OWN_SERVER = "govern"
 MAX_PATH = 4096
@@ -45,7 +45,8 @@ class ToolCall:
     mcp_name: str | None = None
     separator: str = "__"
     command: str | None = None
-    writes: tuple[PurePosixPath, ...] = ()
+    # Absolute, and otherwise as they were written.
+    writes: tuple[str, ...] = ()
     # The lines that an edit removes or adds.
     lines: frozenset[str] = frozenset()
 
@@ -55,12 +56,12 @@ class Rules:
     named_only: bool
     tools: tuple[str, ...]
     mcp_servers: tuple[str, ...]
-    writable: tuple[PurePosixPath, ...]
+    writable: tuple[str, ...]
     # Patterns for the host's own notes, such as its plans, in the private home or /tmp.
     scratch: tuple[str, ...] = ()
 
 
-def admit(call: ToolCall, rules: Rules, is_symlink: Callable[[PurePosixPath], bool]) -> None:
+def admit(call: ToolCall, rules: Rules, is_symlink: Callable[[str], bool]) -> None:
     """Return if the call may go ahead, or say what to do instead."""
     if call.command is not None and rules.named_only:
         raise Refusal(
@@ -91,30 +92,33 @@ def _plain(name: str) -> str:
     return re.sub(r"\W", "_", name)
 
 
-def _admit_write(path: PurePosixPath, rules: Rules, is_symlink: Callable[[PurePosixPath], bool]) -> None:
+def _admit_write(path: str, rules: Rules, is_symlink: Callable[[str], bool]) -> None:
     # Each step is checked before a later `..` undoes it, as the kernel would walk the path.
-    reached = PurePosixPath("/")
-    for part in path.parts[1:]:
-        reached = reached.parent if part == ".." else reached / part
-        if _within(reached.parent, rules.writable) and is_symlink(reached):
+    reached = ""
+    for part in path.split("/"):
+        if part in ("", "."):
+            continue
+        reached = parent(reached) if part == ".." else f"{reached}/{part}"
+        if _writable(parent(reached), rules) and is_symlink(reached):
             raise Refusal(
                 Code.TOOL_DENIED,
                 f"{reached} is a symlink, and tools do not write through one",
                 hint="write to the file's real path, if that is in the workspace",
             )
-    if _within(reached, rules.writable) or any(fnmatchcase(str(reached), each) for each in rules.scratch):
+    if _writable(reached, rules) or any(fnmatchcase(reached, each) for each in rules.scratch):
         return
-    places = " or ".join(map(str, rules.writable))
-    ask = f"give govern's request_exception tool a command that makes the change, and write=['{reached.parent}']"
+    places = " or ".join(rules.writable)
+    folder = parent(reached) or "/"
+    ask = f"give govern's request_exception tool a command that makes the change, and write=['{folder}']"
     raise Refusal(
         Code.TOOL_DENIED,
-        f"{reached} is outside what this session may write",
+        f"{reached or '/'} is outside what this session may write",
         hint=f"write beneath {places}, or {ask}" if places else f"this session is read-only; {ask}",
     )
 
 
-def _within(path: PurePosixPath, roots: Iterable[PurePosixPath]) -> bool:
-    return any(path.is_relative_to(root) for root in roots)
+def _writable(path: str, rules: Rules) -> bool:
+    return any(within(path, root) for root in rules.writable)
 
 
 def shell_action(command: str) -> Action:

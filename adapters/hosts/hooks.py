@@ -1,10 +1,10 @@
 """The hook protocol of Claude Code and Codex, which pi's extension and OpenCode's plugin speak too."""
 
 import json
+import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from pathlib import PurePosixPath
 from typing import Any, Literal
 from urllib.parse import unquote
 
@@ -16,10 +16,12 @@ from policy.digest import digest_bytes
 from policy.errors import Code, Refusal
 from policy.plan import HOME
 from policy.tools import MAX_PATH, OWN_SERVER, OWN_TOOLS, Action, ToolCall, shell_action
-from policy.units import MIB
+from policy.units import KIB, MIB
 
 MAX_EVENT = 16 * MIB
 MAX_PATHS = 1000
+# Each step of each path costs a system call.
+MAX_PATH_TEXT = 256 * KIB
 # Enough of an edit to recognise its region again.
 _MAX_EDIT_TEXT = 64_000
 _PATH_KEYS = ("file_path", "filePath", "notebook_path", "path")
@@ -58,9 +60,9 @@ def read_call(host: Host, event: HookEvent, cwd: str) -> ToolCall:
     # Models word the description anew for the same call.
     essence = [name, {key: value for key, value in given.items() if key != "description"}]
     fingerprint = digest_bytes(json.dumps(essence, sort_keys=True).encode())
-    own = {f"{host.mcp_prefix}{OWN_SERVER}{host.mcp_separator}{tool}": act for tool, act in OWN_TOOLS.items()}
-    if name in own:
-        return ToolCall(name, own[name], fingerprint)
+    ours = f"{host.mcp_prefix}{OWN_SERVER}{host.mcp_separator}"
+    if name.startswith(ours) and (own := OWN_TOOLS.get(name.removeprefix(ours))):
+        return ToolCall(name, own, fingerprint)
     action = _built_in(host, name)
     if action is None:
         mcp_name = name.removeprefix(host.mcp_prefix) if name.startswith(host.mcp_prefix) else None
@@ -72,7 +74,9 @@ def read_call(host: Host, event: HookEvent, cwd: str) -> ToolCall:
         return ToolCall(name, shell_action(_unwrapped(command)), fingerprint, command=command)
     if action is Action.EDIT:
         spellings = sorted({each for path in _written(name, given) for each in (path, _expanded(path))})
-        paths = tuple(PurePosixPath(event.cwd or cwd, path) for path in spellings)
+        paths = tuple(posixpath.join(event.cwd or cwd, path) for path in spellings)
+        if sum(map(len, paths)) > MAX_PATH_TEXT:
+            raise _malformed(f"its paths come to over {MAX_PATH_TEXT // KIB} KiB")
         return ToolCall(name, action, fingerprint, writes=paths, lines=_changed_lines(name, given))
     return ToolCall(name, action, fingerprint)
 

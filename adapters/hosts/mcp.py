@@ -4,7 +4,7 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import Annotated, Any, Literal
 
@@ -34,8 +34,21 @@ class UnknownTool(Exception):
     pass
 
 
-# Takes a tool's name, its arguments, and an event that is set when the answer is no longer wanted.
-Call = Callable[[str, dict[str, Any], threading.Event], Reply]
+@dataclass
+class Pending:
+    """A call that is under way."""
+
+    # Set when the answer is no longer wanted.
+    cancelled: threading.Event = field(default_factory=threading.Event)
+    # What the next progress report says, in place of the time taken.
+    news: str = ""
+
+    def report(self, news: str) -> None:
+        self.news = news
+
+
+# Takes a tool's name and its arguments.
+Call = Callable[[str, dict[str, Any], Pending], Reply]
 
 
 class _Message(BaseModel):
@@ -72,7 +85,7 @@ class Server:
         """`about` holds the `serverInfo` and `instructions` of the handshake."""
         self._about, self._tools, self._call, self._write = about, tools, call, write
         self._writing = threading.Lock()
-        self._calls: dict[int | str, threading.Event] = {}
+        self._calls: dict[int | str, Pending] = {}
 
     def serve(self, chunks: Iterable[bytes]) -> None:
         """Answer until the input ends, which cancels whatever is still running."""
@@ -82,8 +95,8 @@ class Server:
                 for line in _lines(chunks):
                     self._receive(line)
             finally:
-                for cancelled in list(self._calls.values()):
-                    cancelled.set()
+                for pending in list(self._calls.values()):
+                    pending.cancelled.set()
 
     def _receive(self, line: bytes | None) -> None:
         if line is None:
@@ -93,14 +106,14 @@ class Server:
             message = _Message.model_validate_json(line)
         except ValidationError as error:
             code = _PARSE_ERROR if error.errors()[0]["type"] == "json_invalid" else _INVALID_REQUEST
-            self._fail(None, code, first_problem(error))
+            self._fail(_claimed_id(line), code, first_problem(error))
             return
         params = message.params or {}
         match message.id, message.method:
             case None, "notifications/cancelled":
                 wanted = params.get("requestId")
-                if isinstance(wanted, int | str) and (cancelled := self._calls.get(wanted)):
-                    cancelled.set()
+                if isinstance(wanted, int | str) and (pending := self._calls.get(wanted)):
+                    pending.cancelled.set()
             case None, _:
                 pass
             case request, "initialize":
@@ -129,25 +142,26 @@ class Server:
         if len(self._calls) >= MAX_CALLS:
             self._fail(request, _BUSY, f"at most {MAX_CALLS} calls run at once")
             return
-        cancelled = self._calls[request] = threading.Event()
-        work = self._threads.submit(self._call, call.name, call.arguments or {}, cancelled)
+        pending = self._calls[request] = Pending()
+        work = self._threads.submit(self._call, call.name, call.arguments or {}, pending)
         self._threads.submit(self._attend, request, call, work)
 
     def _attend(self, request: int | str, call: _CallParams, work: Future[Reply]) -> None:
-        cancelled = self._calls[request]
+        pending = self._calls[request]
         try:
             for beat in count(1):
                 if wait([work], PROGRESS_SECONDS).done:
                     break
-                if call.meta and call.meta.token is not None and not cancelled.is_set():
+                if call.meta and call.meta.token is not None and not pending.cancelled.is_set():
                     seconds = beat * PROGRESS_SECONDS
-                    progress = {"progress": seconds, "message": f"{call.name} has run for {seconds:g} s"}
+                    news = pending.news or f"{call.name} has run for {seconds:g} s"
+                    progress = {"progress": seconds, "message": news}
                     self._send(
                         method="notifications/progress", params={"progressToken": call.meta.token, **progress}
                     )
         finally:
             del self._calls[request]
-        if cancelled.is_set():
+        if pending.cancelled.is_set():
             return
         if error := work.exception():
             self._fail(request, _INVALID_PARAMS if isinstance(error, UnknownTool) else _INTERNAL, str(error))
@@ -167,6 +181,15 @@ class Server:
 def first_problem(error: ValidationError) -> str:
     first = error.errors()[0]
     return ": ".join([*(str(part)[:64] for part in first["loc"]), first["msg"]])
+
+
+def _claimed_id(line: bytes) -> int | str | None:
+    """The id of a request that is refused. Without it in the answer, a client would wait for ever."""
+    try:
+        message = json.loads(line)
+        return _Message(jsonrpc="2.0", method="", id=message["id"]).id if "method" in message else None
+    except (ValueError, LookupError, TypeError, RecursionError):
+        return None
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes | None]:

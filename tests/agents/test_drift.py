@@ -1,5 +1,3 @@
-from pathlib import PurePosixPath
-
 import pytest
 
 from policy.drift import Monitor, Turn
@@ -25,9 +23,7 @@ def search(what):
 
 def edit(*lines, path="/w/a"):
     return Turn(
-        ToolCall(
-            "edit", Action.EDIT, f"{path}{lines}", writes=(PurePosixPath(path),), lines=frozenset(lines)
-        ),
+        ToolCall("edit", Action.EDIT, f"{path}{lines}", writes=(path,), lines=frozenset(lines)),
         False,
     )
 

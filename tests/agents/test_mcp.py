@@ -118,7 +118,9 @@ def test_a_client_falls_back_to_a_revision_that_both_speak(offered, chosen):
 def test_limits_are_stated_and_the_server_goes_on():
     calls = [message("tools/call", n, name="a").encode() for n in range(wire.MAX_CALLS + 1)]
     huge = [b"x" * wire.MAX_MESSAGE, b"x", b"x\n"]
-    said = served(*huge, *calls, message("ping", "last").encode(), call=lambda *given: given[2].wait())
+    said = served(
+        *huge, *calls, message("ping", "last").encode(), call=lambda *given: given[2].cancelled.wait()
+    )
     assert [each.get("error", {}).get("message") for each in said] == [
         "a message is at most 16 MiB",
         "at most 64 calls run at once",

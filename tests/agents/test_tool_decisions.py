@@ -13,7 +13,7 @@ from policy.errors import Refusal
 from policy.tools import Rules, admit
 
 CLAUDE, CODEX, OPENCODE, PI = HOSTS = claude.HOST, codex.HOST, opencode.HOST, pi.HOST
-RULES = Rules(named_only=False, tools=(), mcp_servers=(), writable=(PurePosixPath("/w"),))
+RULES = Rules(named_only=False, tools=(), mcp_servers=(), writable=("/w",))
 SEEDED = settings(derandomize=True, database=None, deadline=None, max_examples=150)
 
 
@@ -25,7 +25,9 @@ def call(host, tool, given):
 def denial(host, tool, given, **rules):
     try:
         admit(
-            call(host, tool, given), replace(RULES, scratch=host.scratch, **rules), lambda p: p.name == "link"
+            call(host, tool, given),
+            replace(RULES, scratch=host.scratch, **rules),
+            lambda p: p.endswith("/link"),
         )
     except Refusal as refusal:
         return f"{refusal.message}; {refusal.hint}"
