@@ -29,7 +29,7 @@ _FAULTS = {
         "the executable",
         Code.PROGRAM_NOT_FOUND,
         "{path} was not found, or cannot be read and executed",
-        "an exception has the session's PATH, but a fresh /tmp and home: keep scripts in the workspace",
+        "no shell reads ARGV (use `sh -c LINE`), and /tmp and the home are fresh: keep scripts in the workspace",
     ),
     "grant": (
         "the granted path",
