@@ -24,14 +24,14 @@ _Base64 = Annotated[bytes, BeforeValidator(_decode), PlainSerializer(lambda b: b
 
 
 class Signature(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     keyid: str = ""
     sig: _Base64
 
 
 class Envelope(BaseModel):
-    model_config = ConfigDict(frozen=True)
+    model_config = ConfigDict(frozen=True, defer_build=True)
 
     payload: _Base64
     payloadType: str
@@ -56,7 +56,7 @@ def key_id(key: Ed25519PublicKey) -> str:
 
 
 def seal(payload: bytes, key: Ed25519PrivateKey, payload_type: str = IN_TOTO) -> Envelope:
-    signature = Signature(
+    signature = Signature.model_construct(
         keyid=key_id(key.public_key()), sig=key.sign(_pre_authentication(payload_type, payload))
     )
     return Envelope(payload=payload, payloadType=payload_type, signatures=(signature,))

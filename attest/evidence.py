@@ -41,6 +41,16 @@ class Evidence:
     seccomp_filters: int
 
 
+class Network(NamedTuple):
+    """A network namespace, as netlink shows it."""
+
+    # Each link, and whether it is up.
+    links: dict[str, bool]
+    # Each address, or each route's destination, and its link.
+    addresses: list[tuple[str, str]]
+    routes: list[tuple[str, str]]
+
+
 @dataclass(frozen=True)
 class Inspection:
     """What only the supervisor can learn, and only while the stage is waiting."""

@@ -1,7 +1,8 @@
 """The in-toto statement that attests one sandbox."""
 
+import json
 from datetime import datetime, timedelta
-from typing import Final, Literal
+from typing import Any, Final, Literal
 
 from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
 
@@ -19,7 +20,7 @@ AttesterKind = Literal["embedded", "external"]
 
 class Part(BaseModel):
     # in-toto asks consumers to ignore the fields that they do not know.
-    model_config = ConfigDict(frozen=True, serialize_by_alias=True)
+    model_config = ConfigDict(frozen=True, serialize_by_alias=True, defer_build=True)
 
 
 class Claimed(Part):
@@ -76,46 +77,54 @@ class SandboxStatement(Part):
     predicate: SandboxPredicate
 
 
+# What follows builds no schema but the statement's own: each costs every launch a few milliseconds.
+
+
 def challenge_for(plan: Plan, nonce: str) -> Challenge:
-    claimed = Claimed(
+    claimed = Claimed.model_construct(
         plan=plan.digest, landlock_abi=plan.landlock_abi, seccomp=plan.seccomp, egress=plan.allow
     )
-    return Challenge(level=plan.level, workspace=portable(plan.workspace), nonce=nonce, claimed=claimed)
-
-
-def observe(evidence: Evidence) -> Observed:
-    return Observed(
-        namespaces=dict(evidence.namespaces),
-        mounts={portable(entry.target): "rw" if entry.writable else "ro" for entry in evidence.mounts},
-        links={portable(name): up for name, up in evidence.links.items()},
-        routes=tuple(map(portable, evidence.routes)),
-        capabilities=evidence.capabilities,
-        no_new_privs=evidence.no_new_privs,
-        seccomp_filters=evidence.seccomp_filters,
+    return Challenge.model_construct(
+        level=plan.level, workspace=portable(plan.workspace), nonce=nonce, claimed=claimed
     )
 
 
-def plan_subject(digest: str) -> Subject:
-    return Subject(name="plan", digest={"sha256": digest.removeprefix("sha256:")})
+def subject(name: str, digest: str) -> dict[str, Any]:
+    return {"name": name, "digest": {"sha256": digest.removeprefix("sha256:")}}
+
+
+def witness(evidence: Evidence, boot_id: str, now: datetime, lifetime: timedelta) -> dict[str, Any]:
+    """What an attester saw, where and when: the fields that every kind of attestation has."""
+    return {
+        "boot_id": boot_id,
+        "process": {"pid": evidence.pid, "started": evidence.started},
+        "issued_at": now.isoformat(),
+        "expires_at": (now + lifetime).isoformat(),
+        "observed": {
+            "namespaces": dict(evidence.namespaces),
+            "mounts": {portable(entry.target): "rw" if entry.writable else "ro" for entry in evidence.mounts},
+            "links": {portable(name): up for name, up in evidence.links.items()},
+            "routes": [portable(link) for link in evidence.routes],
+            "capabilities": evidence.capabilities,
+            "no_new_privs": evidence.no_new_privs,
+            "seccomp_filters": evidence.seccomp_filters,
+        },
+    }
+
+
+def encode_statement(kind: str, about: dict[str, Any], predicate: dict[str, Any]) -> bytes:
+    statement = {"_type": STATEMENT, "subject": [about], "predicateType": kind, "predicate": predicate}
+    return json.dumps(statement, separators=(",", ":")).encode()
 
 
 def state(
     challenge: Challenge, evidence: Evidence, boot_id: str, attester: AttesterKind, now: datetime
 ) -> bytes:
     """The payload that an attester signs."""
-    predicate = SandboxPredicate(
-        **dict(challenge),
-        boot_id=boot_id,
-        process=Process(pid=evidence.pid, started=evidence.started),
-        issued_at=now,
-        expires_at=now + LIFETIME,
-        attester=attester,
-        observed=observe(evidence),
-    )
-    statement = SandboxStatement(
-        _type=STATEMENT,
-        subject=(plan_subject(challenge.claimed.plan),),
-        predicateType=SANDBOX,
-        predicate=predicate,
-    )
-    return statement.model_dump_json().encode()
+    predicate = {
+        **vars(challenge),
+        "claimed": vars(challenge.claimed),
+        "attester": attester,
+        **witness(evidence, boot_id, now, LIFETIME),
+    }
+    return encode_statement(SANDBOX, subject("plan", challenge.claimed.plan), predicate)

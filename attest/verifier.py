@@ -2,15 +2,18 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from datetime import datetime
+from datetime import datetime, timedelta
+from typing import TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
 from attest.envelope import IN_TOTO, Envelope, malformed, parse_envelope
 from attest.evidence import Evidence
-from attest.statement import LIFETIME, Challenge, Process, SandboxPredicate, SandboxStatement, plan_subject
+from attest.statement import LIFETIME, Challenge, SandboxPredicate, SandboxStatement, subject
 from policy.errors import Breach, Code
+
+Statement = TypeVar("Statement", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -35,21 +38,11 @@ def verify(
     key_id = signer(envelope, keys)
 
     # 3. It is a statement about a sandbox.
-    if envelope.payloadType != IN_TOTO:
-        raise Breach(Code.ATTESTATION_MALFORMED, "the envelope does not hold an in-toto statement")
-    try:
-        statement = SandboxStatement.model_validate_json(envelope.payload)
-    except ValidationError as error:
-        raise malformed("a sandbox attestation", error) from None
+    statement = open_statement(envelope, SandboxStatement, "a sandbox attestation")
     said = statement.predicate
 
     # 4. It holds now, and not for long.
-    if not said.issued_at <= now < said.expires_at or said.expires_at - said.issued_at > LIFETIME:
-        raise Breach(
-            Code.ATTESTATION_EXPIRED,
-            f"the attestation holds from {said.issued_at} to {said.expires_at}; it is now {now}, "
-            f"and none may last over {LIFETIME.seconds} s",
-        )
+    require_current(said.issued_at, said.expires_at, LIFETIME, now)
 
     # 5. It answers this challenge.
     if said.nonce != challenge.nonce:
@@ -60,14 +53,15 @@ def verify(
         )
     if said.level is not challenge.level:
         raise Breach(Code.ATTESTATION_WRONG_LEVEL, f"the attestation is for the level {said.level}")
-    if said.claimed != challenge.claimed or statement.subject != (plan_subject(challenge.claimed.plan),):
+    subjects = [vars(each) for each in statement.subject]
+    if vars(said.claimed) != vars(challenge.claimed) or subjects != [subject("plan", challenge.claimed.plan)]:
         raise Breach(Code.ATTESTATION_WRONG_PLAN, "the attestation is for another plan")
 
     # 6. It is about this very sandbox.
     if said.boot_id != boot_id:
         raise Breach(Code.ATTESTATION_WRONG_HOST, "the attestation is from another host, or an earlier boot")
-    process = Process(pid=evidence.pid, started=evidence.started)
-    if said.process != process or said.observed.namespaces != evidence.namespaces:
+    process = (said.process.pid, said.process.started)
+    if process != (evidence.pid, evidence.started) or said.observed.namespaces != evidence.namespaces:
         raise Breach(Code.ATTESTATION_WRONG_SANDBOX, "the attestation is for another sandbox")
 
     return Verified(envelope, key_id, said)
@@ -82,3 +76,26 @@ def signer(envelope: Envelope, keys: Mapping[str, Ed25519PublicKey]) -> str:
     if any(signature.keyid in keys for signature in envelope.signatures):
         raise Breach(Code.ATTESTATION_TAMPERED, "the signature does not match what it signs")
     raise Breach(Code.ATTESTATION_KEY_UNKNOWN, "no trusted key signed this")
+
+
+def open_statement(envelope: Envelope, model: type[Statement], expected: str) -> Statement:
+    if envelope.payloadType != IN_TOTO:
+        raise Breach(Code.ATTESTATION_MALFORMED, "the envelope does not hold an in-toto statement")
+    try:
+        return model.model_validate_json(envelope.payload)
+    except ValidationError as error:
+        raise malformed(expected, error) from None
+
+
+def require_current(issued_at: datetime, expires_at: datetime, longest: timedelta, now: datetime) -> None:
+    if now < issued_at:
+        cause = f"holds only from {issued_at}, and it is now {now}"
+    elif now >= expires_at:
+        cause = f"expired at {expires_at}, and it is now {now}"
+    elif expires_at - issued_at > longest:
+        cause = (
+            f"lasts until {expires_at}, and none of its kind may last over {longest.total_seconds():.0f} s"
+        )
+    else:
+        return
+    raise Breach(Code.ATTESTATION_EXPIRED, f"the attestation {cause}")

@@ -49,6 +49,7 @@ def floor(places: Places, settings: Settings, resolver: Resolver, bwrap: str) ->
 
 def _paths(places: Places, settings: Settings, bwrap: str) -> Iterator[tuple[Path | str, bool, str]]:
     yield places.state, True, "govern's keys and state"
+    yield SYSTEM_CONFIG / "keys", True, "the system's signing keys"
     for secret in settings.secrets.values():
         if secret.file:
             yield os.path.expanduser(secret.file), True, "a secret's file"

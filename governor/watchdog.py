@@ -16,7 +16,7 @@ from governor import lockdown
 from governor.failures import as_refusal
 from governor.ticker import Ticker
 from governor.warden import Live
-from policy.errors import Breach, Code, Refusal
+from policy.errors import Breach, Code, Overdue, Refusal
 from policy.events import Kind
 
 if TYPE_CHECKING:
@@ -48,6 +48,7 @@ class Watchdog:
     def check(self) -> None:
         """Look now, before an effect. Raises unless it may go ahead."""
         if breach := self.look():
+            breach.message += "; nothing ran, and the workspace is locked down"
             raise breach
         if any(live.age >= LIFETIME.total_seconds() for live in self._run.warden.live()):
             self._renew_due()
@@ -127,12 +128,12 @@ class Watchdog:
 
     @contextlib.contextmanager
     def _patiently(self, proof: str) -> Iterator[None]:
-        """A proof that is only missing pauses effects, until the grace period has passed."""
+        """A proof that is only overdue pauses effects, until the grace period has passed."""
+        start = time.monotonic()
         try:
             yield
-        except Breach as breach:
-            since = self._missing.setdefault(proof, time.monotonic())
-            if breach.code is not Code.ATTESTATION_MISSING or time.monotonic() - since > GRACE_SECONDS:
+        except Overdue:
+            if time.monotonic() - self._missing.setdefault(proof, start) > GRACE_SECONDS:
                 raise
         else:
             self._missing.pop(proof, None)

@@ -143,3 +143,7 @@ class Breach(Refusal):
             message,
             hint=hint or "find the cause with `govern doctor`, then run `govern lockdown clear`",
         )
+
+
+class Overdue(Breach):
+    """A proof has not arrived, rather than failed. A run that has had one before waits a while for it."""

@@ -42,6 +42,11 @@ def read_status(pid: int) -> dict[str, str]:
     return {name: value.strip() for name, _, value in lines}
 
 
+def pids_of(pid: int) -> list[int]:
+    """The process's number in each of its pid namespaces, from ours inwards."""
+    return [int(number) for number in read_status(pid)["NSpid"].split()]
+
+
 def read_stat(pid: int) -> list[str]:
     """The fields of /proc/PID/stat from the state on; the name before it may hold anything."""
     return _read(f"/proc/{pid}/stat").rpartition(")")[2].split()

@@ -1,10 +1,9 @@
-"""Signing keys on disk."""
+"""The embedded attester's key."""
 
+import base64
 import contextlib
 from pathlib import Path
 
-from cryptography.exceptions import UnsupportedAlgorithm
-from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 from adapters.storage.files import read_bounded, require_unshared, write_atomically
@@ -12,37 +11,33 @@ from adapters.storage.places import Places
 from policy.errors import Code, Refusal
 
 MAX_KEY_BYTES = 16 * 1024
+# PKCS #8 has one spelling for an Ed25519 key (RFC 8410), so no launch need import a general PEM parser.
+_PKCS8 = bytes.fromhex("302e020100300506032b657004220420")
+_BEGIN, _END = b"-----BEGIN PRIVATE KEY-----", b"-----END PRIVATE KEY-----"
+
+
+def embedded_path(places: Places) -> Path:
+    return places.state / "keys" / "embedded.pem"
 
 
 def embedded_key(places: Places) -> Ed25519PrivateKey:
     """The user's own key, made on first use."""
-    path = places.state / "keys" / "embedded.pem"
+    path = embedded_path(places)
     if not path.exists():
         # Of two first runs, the one that links its key first wins and both read that key.
         with contextlib.suppress(FileExistsError):
-            create_key(path)
-    return read_private_key(path)
-
-
-def create_key(path: Path) -> Ed25519PrivateKey:
-    key = Ed25519PrivateKey.generate()
-    pem = key.private_bytes(
-        serialization.Encoding.PEM, serialization.PrivateFormat.PKCS8, serialization.NoEncryption()
-    )
-    write_atomically(path, pem, replace=False)
-    return key
-
-
-def read_private_key(path: Path) -> Ed25519PrivateKey:
+            write_atomically(path, private_pem(Ed25519PrivateKey.generate()), replace=False)
     require_unshared(path)
+    body = read_bounded(path, MAX_KEY_BYTES).partition(_BEGIN)[2].partition(_END)[0]
     try:
-        key = serialization.load_pem_private_key(read_bounded(path, MAX_KEY_BYTES), password=None)
-    except (ValueError, TypeError, UnsupportedAlgorithm):
-        key = None
-    if not isinstance(key, Ed25519PrivateKey):
+        return Ed25519PrivateKey.from_private_bytes(base64.b64decode(body).partition(_PKCS8)[2])
+    except ValueError:
         raise Refusal(
             Code.KEY_INVALID,
             f"{path} is not an unencrypted Ed25519 private key in PEM form",
-            hint="restore the file from a backup, or make a key with `govern attest keys new`",
-        )
-    return key
+            hint="restore the file from a backup: the ledger is signed with it",
+        ) from None
+
+
+def private_pem(key: Ed25519PrivateKey) -> bytes:
+    return b"\n".join((_BEGIN, base64.b64encode(_PKCS8 + key.private_bytes_raw()), _END, b""))

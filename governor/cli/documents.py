@@ -13,7 +13,7 @@ RunId = Annotated[str, typer.Argument(metavar="RUN", help="The start of a run's 
 Out = Annotated[Path | None, typer.Option("--out", "-o", metavar="FILE", help="Write to this file.")]
 
 
-def deliver(document: bytes, out: Path | None) -> None:
+def deliver(document: bytes, out: Path | None, mode: int = 0o600) -> None:
     if out is None or str(out) == "-":
         STDIO.out(document)
         return
@@ -23,7 +23,7 @@ def deliver(document: bytes, out: Path | None) -> None:
     if not out.parent.is_dir():
         raise Refusal(Code.USAGE, f"there is no directory {out.parent}", hint="make it, or name another file")
     try:
-        write_atomically(out, document)
+        write_atomically(out, document, mode=mode)
     except OSError as error:
         raise OSError(error.errno, error.strerror, str(out)) from error
     STDIO.warn(f"govern: wrote {out}")

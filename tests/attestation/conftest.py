@@ -1,0 +1,14 @@
+import contextlib
+
+import pytest
+
+from support.attestation import ScriptedAttester
+
+
+@pytest.fixture
+def scripted():
+    """Gives a person a scripted attester."""
+    with contextlib.ExitStack() as stack:
+        yield lambda person, **scope: stack.enter_context(
+            contextlib.closing(ScriptedAttester(person, **scope))
+        )
