@@ -2,25 +2,21 @@
 
 One client runs uncontained, under `govern run` and under `srt`, against one mock, in a network
 namespace that has only loopback. `srt` is installed from npm on first use, and needs socat and ripgrep.
+Exits 1 if a target is missed.
 """
 
 import json
 import os
 import platform
 import shutil
-import socket
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import psutil
 from pyroute2 import IPRoute
-
-from governor.egress import Egress
-from policy.settings import Settings
 
 NODE = "node-linux-" + {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
 PEERS = ("@anthropic-ai/sandbox-runtime@0.0.84", f"{NODE}@22.24.0")
@@ -31,6 +27,20 @@ PYTHON = "/usr/bin/python3"
 MOCK = "127.0.0.2:8000"
 ROUNDS = 3
 MIB = 1 << 20
+MAX_ADDED_MS, MAX_GROWTH = 2, 1.1
+JOBS = {
+    "request": "request, new connection (ms)",
+    "kept": "request, kept connection (ms)",
+    "tunnel": "request, new tunnel (ms)",
+    "service": "request to a service (ms)",
+    "download": "download through a tunnel (MiB/s)",
+    "upload": "upload through a tunnel (MiB/s)",
+}
+STREAMING = {
+    "memory, no stream (MiB of PSS)": (),
+    "memory, 200 streams after 1 MiB each": ("open", "read 1"),
+    "memory, 200 streams after 10 MiB each": ("read 9",),
+}
 
 SETTINGS = f"""
 network = {{ allow = ["{MOCK}"], services = ["anthropic"] }}
@@ -66,51 +76,39 @@ class Client:
         return sum(process.memory_full_info().pss for process in (top, *helpers)) / MIB
 
 
-def unused_egress() -> float:
-    settings, times = Settings(), []
-    for _ in range(300):
-        listener = socket.create_server(("127.0.0.1", 0))
-        start = time.perf_counter()
-        egress = Egress(settings, secret=str.encode, note=print, guard=lambda: None)
-        egress.start({egress.additions.ports[0]: listener}, -1)
-        egress.close()
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1000
-
-
-def compare(clients: dict[str, Client]) -> None:
+def compare(clients: dict[str, Client]) -> bool:
+    """Print the table, and say whether the targets hold."""
+    met = True
     print(f"{'':<38}{'direct':>9}{'govern':>9}{'srt':>9}")
-    for job, title in {
-        "request": "request, new connection (ms)",
-        "kept": "request, kept connection (ms)",
-        "tunnel": "request, new tunnel (ms)",
-        "download": "download through a tunnel (MiB/s)",
-        "upload": "upload through a tunnel (MiB/s)",
-    }.items():
-        rounds = [[client.ask(job) for client in clients.values()] for _ in range(ROUNDS)]
+    for job, title in JOBS.items():
+        # Only govern has services, so the others make a plain request.
+        jobs = {name: "request" if job == "service" and name != "govern" else job for name in clients}
+        rounds = [[clients[name].ask(each) for name, each in jobs.items()] for _ in range(ROUNDS)]
         direct, govern, srt = map(statistics.median, zip(*rounds, strict=True))
-        verdict = f"adds {govern - direct:.2f} ms" if "(ms)" in title else f"{govern / srt:.2f} x srt"
+        timed = "(ms)" in title
+        verdict = f"adds {govern - direct:.2f} ms" if timed else f"{govern / srt:.2f} x srt"
+        met &= govern - direct < MAX_ADDED_MS if timed else govern >= srt
         print(f"{title:<38}{direct:>9.2f}{govern:>9.2f}{srt:>9.2f}   {verdict}")
-    direct, service = clients["direct"].ask("request"), clients["govern"].ask("service")
-    print(
-        f"{'request to a service (ms)':<38}{direct:>9.2f}{service:>9.2f}{'':>9}   adds {service - direct:.2f} ms"
-    )
-
-    print("\n200 streams from a server that outruns its readers: memory (MiB of PSS)")
-    wrapped = [clients["govern"], clients["srt"]]
-    for jobs, title in [
-        ((), "before"),
-        (("open", "read 1"), "after 1 MiB each"),
-        (("read 4",), "after 5 MiB each"),
-        (("read 15",), "after 20 MiB each"),
-    ]:
-        for client in wrapped:
-            for job in jobs:
-                client.ask(job)
-        print(f"{title:<47}" + "".join(f"{client.memory():>9.1f}" for client in wrapped))
+    # In this namespace only. Receive buffers for 200 streams could take most of the machine's TCP memory.
+    Path("/proc/sys/net/ipv4/tcp_rmem").write_text(f"4096 131072 {MIB}")
+    ours, theirs = memory_of_streams(clients["govern"]), memory_of_streams(clients["srt"])
+    for title, govern, srt in zip(STREAMING, ours, theirs, strict=True):
+        print(f"{title:<47}{govern:>9.1f}{srt:>9.1f}")
+    return met and ours[-1] <= ours[1] * MAX_GROWTH
 
 
-def measure(home: Path) -> None:
+def memory_of_streams(client: Client) -> list[float]:
+    """The server outruns the readers, so whatever a proxy is willing to buffer, it does."""
+    sizes = []
+    for jobs in STREAMING.values():
+        for job in jobs:
+            client.ask(job)
+        sizes.append(client.memory())
+    client.ask("close")
+    return sizes
+
+
+def measure(home: Path) -> bool:
     with IPRoute() as routes:
         routes.link("set", ifname="lo", state="up")
     (home / "project").mkdir()
@@ -129,19 +127,17 @@ def measure(home: Path) -> None:
         server.stdout.readline()
         clients = {name: Client(wrapper, home) for name, wrapper in wrappers.items()}
         try:
-            compare(clients)
+            return compare(clients)
         finally:
             for client in clients.values():
                 client.process.communicate()
             server.kill()
-    print(f"\nmaking, starting and closing an unused proxy: {unused_egress():.2f} ms")
 
 
 def main() -> None:
     if sys.argv[1:] == ["--isolated"]:
         with tempfile.TemporaryDirectory(dir="/var/tmp") as home:
-            measure(Path(home))
-        return
+            sys.exit(0 if measure(Path(home)) else 1)
     if not (CACHE / "package-lock.json").exists():
         install = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(CACHE)]
         subprocess.run([*install, *PEERS], check=True, stdout=sys.stderr)

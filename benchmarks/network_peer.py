@@ -43,6 +43,8 @@ def discard(sock: socket.socket, size: int) -> None:
 
 def answer(sock: socket.socket) -> None:
     with sock, contextlib.suppress(OSError):
+        # Left to itself, the kernel queues megabytes for each stream, until the machine's TCP memory is gone.
+        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, MIB // 4)
         while True:
             path = read_until(sock, b"\r\n\r\n").split()[1]
             while path == b"/endless":
@@ -122,15 +124,21 @@ def work(job: str, streams: list[socket.socket]) -> float:
                 return BULK / seconds(lambda: upload(sock))
         case ["open"]:
             streams += (endless() for _ in range(STREAMS))
+            for sock in streams:
+                sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, MIB // 8)
         case ["read", count]:
             for sock in streams * int(count):
                 discard(sock, MIB)
+        case ["close"]:
+            while streams:
+                streams.pop().close()
     return len(streams)
 
 
 if __name__ == "__main__":
     if sys.argv[1] == "server":
         serve()
+    socket.setdefaulttimeout(60)
     opened: list[socket.socket] = []
     for line in sys.stdin:
         print(work(line, opened))

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import queue
 import resource
 import select
 import socket
@@ -28,6 +29,12 @@ JOIN_SECONDS = 1.0
 _slots = threading.Semaphore(
     max(16, (resource.getrlimit(resource.RLIMIT_NOFILE)[0] - limits.SPARE_DESCRIPTORS) // 2)
 )
+
+
+def tune(sock: socket.socket) -> None:
+    """Send at once, and let a slow reader hold its writer back before the kernel has queued megabytes."""
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, limits.CHUNK)
 
 
 class Connection:
@@ -140,6 +147,9 @@ class Switchboard:
         self._open: set[Connection] = set()
         self._changed = threading.Condition()
         self._acceptor: threading.Thread | None = None
+        # There are at least as many workers as open connections. Starting one costs as much as a request.
+        self._workers = 0
+        self._admitted: queue.SimpleQueue[tuple[Listener, Connection] | None] = queue.SimpleQueue()
 
     def start(self, listeners: list[Listener]) -> None:
         self._stop = os.eventfd(0)
@@ -161,6 +171,8 @@ class Switchboard:
         os.eventfd_write(self._stop, 1)
         acceptor.join()
         os.close(self._stop)
+        for _ in range(self._workers):
+            self._admitted.put(None)
         with self._changed:
             self._changed.wait_for(lambda: not self._open, DRAIN_SECONDS)
             self.cut()
@@ -189,18 +201,15 @@ class Switchboard:
 
     def _admit(self, listener: Listener) -> None:
         client, _ = listener.sock.accept()
-        client.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        tune(client)
         client.settimeout(limits.IDLE_SECONDS)
         connection = Connection(client, self._note, self._guard)
         with self._changed:
-            if len(self._open) < limits.MAX_CONNECTIONS and _slots.acquire(blocking=False):
-                try:
-                    threading.Thread(target=self._serve, args=(listener, connection), daemon=True).start()
-                except RuntimeError:
-                    _slots.release()
-                else:
-                    self._open.add(connection)
-                    return
+            if self._has_worker() and _slots.acquire(blocking=False):
+                # Listed before it is served, or a cut could miss it after its checks had passed.
+                self._open.add(connection)
+                self._admitted.put((listener, connection))
+                return
         with contextlib.closing(connection), contextlib.suppress(OSError):
             connection.report(limits.too_many())
             if listener.http:
@@ -208,10 +217,18 @@ class Switchboard:
 
                 client.send(refusal_reply(limits.too_many(), 503))
 
+    def _has_worker(self) -> bool:
+        if len(self._open) == self._workers < limits.MAX_CONNECTIONS:
+            with contextlib.suppress(RuntimeError):
+                threading.Thread(target=self._work, daemon=True).start()
+                self._workers += 1
+        return len(self._open) < self._workers
+
+    def _work(self) -> None:
+        while admitted := self._admitted.get():
+            self._serve(*admitted)
+
     def _serve(self, listener: Listener, connection: Connection) -> None:
-        # Wait until the connection is listed, or a cut could miss it after its checks had passed.
-        with self._changed:
-            pass
         try:
             listener.serve(connection)
         except Refusal as refusal:
@@ -220,6 +237,12 @@ class Switchboard:
             connection.report(limits.too_idle())
         except OSError:
             pass  # One side went away; closing tells the other.
+        except Exception as error:
+            # A bug ends this connection, and must not take its worker from those that follow.
+            hint = "this is a bug in govern; please report it"
+            connection.report(
+                Refusal(Code.INTERNAL, f"the proxy failed with {type(error).__name__}", hint=hint)
+            )
         finally:
             connection.close()
             _slots.release()

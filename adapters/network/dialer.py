@@ -7,7 +7,7 @@ from functools import partial
 from itertools import zip_longest
 
 from adapters.network import limits
-from adapters.network.connections import Connection
+from adapters.network.connections import Connection, tune
 from policy.errors import Code, Refusal
 from policy.network import LOCALHOST, authority, is_address, is_private, normalise_host
 
@@ -85,7 +85,7 @@ class Dialer:
                 errors.append(error)
             else:
                 connection.reached()
-                sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                tune(sock)
                 sock.settimeout(limits.IDLE_SECONDS)
                 return sock
         raise failure(host, port, errors[0] if errors else "it has no address")

@@ -12,7 +12,7 @@ IDLE_SECONDS: float = 3600
 # Descriptors that connections leave free, so that a flood never starves the rest of the supervisor.
 SPARE_DESCRIPTORS = 256
 # The most that one direction of a connection holds in memory.
-CHUNK = 256 * KIB
+CHUNK = 128 * KIB
 
 
 def too_idle() -> Refusal:

@@ -125,7 +125,8 @@ class Server:
         """False if the server has stopped listening, as it may after an early answer."""
         data = self.http.send(event) or b""
         try:
-            self.sock.sendall(data)
+            if data:
+                self.sock.sendall(data)
         except TimeoutError:
             raise
         except OSError:

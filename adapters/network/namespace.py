@@ -10,7 +10,7 @@ import threading
 from pathlib import Path
 
 from adapters.network import limits
-from adapters.network.connections import Connection
+from adapters.network.connections import Connection, tune
 from adapters.network.dialer import LOOPBACK, family
 from policy.errors import Code, Refusal
 
@@ -53,7 +53,7 @@ class Namespace:
             except OSError:
                 continue
             connection.reached()
-            sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            tune(sock)
             return sock
         message = f"nothing in the sandbox listens on the published port {port}"
         raise Refusal(Code.CONNECTION_FAILED, message, hint="start the server inside", retryable=True)

@@ -31,7 +31,7 @@ class Routes:
         self, connection: Connection, host: str, port: int, check: Check
     ) -> tuple[socket.socket, bytes]:
         """A socket that reaches the destination, and whatever the destination has said already."""
-        connection.permit(lambda: check(host, port, None))
+        check(host, port, None)
         upstream = self.upstreams.choose(host, port, plain=False)
         if not upstream:
             return self.dialer.dial(connection, host, port, check), b""
@@ -60,7 +60,7 @@ class Routes:
         if origin.tls:
             sock, _ = self.tunnel(connection, host, port, check)
             return Server(connection, self._secure(connection, sock, origin)), None
-        connection.permit(lambda: check(host, port, None))
+        check(host, port, None)
         if upstream := self.upstreams.choose(host, port, plain=True):
             return Server(connection, self._dial_upstream(connection, upstream, host, port, check)), upstream
         return Server(connection, self.dialer.dial(connection, host, port, check)), None

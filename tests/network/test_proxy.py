@@ -2,8 +2,6 @@ import contextlib
 import os
 import socket
 import ssl
-import subprocess
-import sys
 import threading
 
 import pytest
@@ -358,14 +356,8 @@ def test_connections_past_the_limit_are_turned_away_until_one_closes(echoing):
         eventually(lambda: " 200 " in proxy.ask_tunnel("site.test:443")[1])
 
 
-def test_an_unused_egress_imports_neither_h11_nor_ssl():
-    script = """if True:
-        import socket, sys
-        from governor.egress import Egress
-        from policy.settings import Settings
-        egress = Egress(Settings(), secret=None, note=None, guard=None)
-        egress.start({port: socket.create_server(("127.0.0.1", 0)) for port in egress.additions.ports}, -1)
-        egress.close()
-        print(*{"h11", "ssl", "idna"} & sys.modules.keys())
-    """
-    assert subprocess.run([sys.executable, "-c", script], capture_output=True, check=True).stdout == b"\n"
+def test_a_fault_in_serving_one_connection_is_recorded_and_leaves_the_next_alone(site):
+    with Harness(site, allow=["*.test"], names={"faulty.test": [None]}) as proxy:
+        assert proxy.raw(b"GET http://faulty.test/ HTTP/1.1\r\nHost: faulty.test\r\n\r\n") == b""
+        assert proxy.denial()["code"] == "INTERNAL"
+        assert [proxy.fetch("http://site.test/").status for _ in range(3)] == [200] * 3

@@ -61,6 +61,16 @@ def test_the_record_has_each_connection_and_folds_a_flood_of_denials(person):
     assert report["unobserved"]
 
 
+def test_the_proxy_is_imported_only_by_the_first_request_which_still_gets_its_403(person):
+    def imported(script):
+        result = person.sh(script, env={"PYTHONPROFILEIMPORTTIME": "1"})
+        names = {line.rpartition("|")[2].strip() for line in result.stderr.splitlines()}
+        return result.stdout, names & {"asyncio", "h11", "idna", "re2", "ssl"}
+
+    assert imported("true") == ("", set())
+    assert imported(f"{CURL} -o /dev/null -w '%{{http_code}}' unlisted.test") == ("403", {"h11"})
+
+
 def test_a_granted_port_of_the_host_answers_and_its_neighbour_does_not(anyone):
     with Site() as granted, Site() as other:
         script = f"{CURL} localhost:{granted.port}; {CURL} {other.url}; {CURL} --noproxy '' {other.url}"

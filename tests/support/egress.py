@@ -95,7 +95,8 @@ class Harness:
         """Send bytes, and return all that comes back."""
         with self.connect(where) as sock:
             sock.sendall(request)
-            sock.shutdown(socket.SHUT_WR)
+            with contextlib.suppress(OSError):  # The proxy may have cut the connection already.
+                sock.shutdown(socket.SHUT_WR)
             return read_all(sock)
 
     def ask_tunnel(self, target):
