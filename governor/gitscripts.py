@@ -40,6 +40,7 @@ class Scripts:
         self.handed = handed
         self.git_dir = str(HOST / host.git_dir.relative_to(host.common_dir))
         self.hand("format", [host.format])
+        (handed / "empty").mkdir()
 
     def hand(self, name: str, lines: Iterable[str]) -> None:
         (self.handed / name).write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))

@@ -10,7 +10,7 @@ from adapters.git.private import Memory, PrivateDirectory
 from governor.gitscripts import HOST, Scripts, scripts_for
 from policy.errors import Code, Refusal
 from policy.events import Kind
-from policy.gitrefs import OURS, Report, Snapshot, parse_report, parse_snapshot
+from policy.gitrefs import OURS, Report, Snapshot, parse_entries, parse_report, parse_snapshot
 from policy.gitsync import HEAD, Change, Facts, Kept, Move, bring_back, follow, kept_name, own_refs
 from policy.text import portable
 from policy.units import GIB, MIB
@@ -110,7 +110,7 @@ class Sync:
         if len(questions) > MAX_CHANGED_REFS:
             raise _too_many(f"more than {MAX_CHANGED_REFS:,} refs differ from the host's")
         scripts.hand("questions", questions)
-        scripts.hand("pinned", memory.host.refs.values())
+        scripts.hand("pinned", sorted(set(memory.host.refs.values())))
         unpack, options = "none", {}
         if bundle and (start := os.pread(bundle.fileno(), 12, bundle.tell())):
             unpack = "loose" if int.from_bytes(start[8:]) <= MAX_LOOSE_OBJECTS else "pack"
@@ -119,8 +119,7 @@ class Sync:
         memory.pack_print = self.host.pack_fingerprint()
         report = scripts.on_host("survey", *arguments, mounts=(), **options)
         memory.pin = "".join(report["pin"])
-        memory.gitlinks = [path.replace("\1", "\n") for path in report["gitlink"]]
-        memory.tracked = report["tracked"]
+        memory.gitlinks, memory.tracked = parse_entries(report)
         return report
 
     def _import(

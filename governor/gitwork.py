@@ -1,6 +1,7 @@
 """Git for one run: private directories in place of the host's, kept in step with them, and the closing review."""
 
 import contextlib
+import os
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -20,6 +21,7 @@ from policy import gitconfig, review
 from policy.errors import Breach, Code, Refusal
 from policy.gitconfig import Setting
 from policy.plan import INSIDE, Additions, File, Mount
+from policy.values import literal
 
 if TYPE_CHECKING:
     from governor.run import Run
@@ -147,12 +149,16 @@ class GitWork:
 
     def _masks(self) -> str:
         """Ignore lines for what `files.hide` masks, which `git add -A` would take for empty files."""
-        hidden = hidden_paths(self._run.policy.settings, self._run.workspace, lambda _: ())
-        roots = {self._root, *(self._root / pair.where for pair in self._pairs)}
-        homes = {path: next((parent for parent in path.parents if parent in roots), None) for path in hidden}
-        return "".join(
-            gitconfig.ignore_line(str(path.relative_to(root))) for path, root in homes.items() if root
-        )
+        settings = self._run.policy.settings
+        # The patterns cover what a session has yet to make: once committed, it could not be hidden.
+        prefix = literal(f"{self._root}/")
+        globs = [glob.removeprefix(prefix) for glob in settings.files.hide if glob.startswith(prefix)]
+        lines = list(map(gitconfig.ignore_glob, globs))
+        for path in hidden_paths(settings, self._run.workspace, lambda _: ()):
+            inside = [parent for parent in path.parents if parent.is_relative_to(self._root)]
+            if root := next((parent for parent in inside if os.path.lexists(parent / ".git")), None):
+                lines.append(gitconfig.ignore_line(str(path.relative_to(root))))
+        return "".join(lines)
 
     def _untracked_folders(self, tracked: list[str]) -> Additions:
         granted = [Path(path) for path in self._run.policy.settings.files.write]

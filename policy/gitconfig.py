@@ -83,6 +83,11 @@ def ignore_line(relative: str) -> str:
     return "/" + re.sub(r"[\\*?[ ]", r"\\\g<0>", relative).replace("\n", "?") + "\n"
 
 
+def ignore_glob(relative: str) -> str:
+    """The line of an ignore file that matches what this glob of `files.hide` does."""
+    return "/" + re.sub(r"[\\ ]", r"\\\g<0>", relative).replace("\n", "?") + "\n"
+
+
 def _without_credentials(value: str) -> str:
     url = re.fullmatch(r"(.*?://)(?:([^/]*)@)?([^?]*).*", value, re.DOTALL)
     if not url:

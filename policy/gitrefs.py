@@ -17,6 +17,8 @@ _OID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _NAME = re.compile(r"refs/[^\x00-\x20\x7f~^:?*\[\\]{1,995}")
 _MALFORMED = re.compile(r"/[./]|\.\.|\.lock(?:/|$)|@\{|[./]$")
 _REF_LINE = re.compile(rf"^({_OID.pattern}) ({_NAME.pattern}) (\S*)$", re.MULTILINE)
+_GITLINK = "160000"
+_MODES = ("100644", "100755", "120000", _GITLINK)
 
 # Each word that began a line, and the rest of those lines.
 Report = Mapping[str, list[str]]
@@ -77,6 +79,13 @@ def parse_snapshot(report: Report) -> Snapshot:
         staged="".join(report["staged"]),
         busy=bool(report["busy"]),
     )
+
+
+def parse_entries(report: Report) -> tuple[list[str], list[str]]:
+    """From lines of `git ls-files --stage`: the submodules, and the top-level names that start with a dot."""
+    paths = {mode: [line.partition("\t")[2] for line in report[mode]] for mode in _MODES}
+    tops = {path.partition("/")[0] for listed in paths.values() for path in listed if path.startswith(".")}
+    return [path.replace("\1", "\n") for path in paths[_GITLINK]], sorted(tops)
 
 
 def short_name(ref: str) -> str:

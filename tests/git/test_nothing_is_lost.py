@@ -6,7 +6,8 @@ import signal
 
 import pytest
 
-from support.person import assert_refused
+from support.kernel import descendants, gone, named
+from support.person import assert_refused, eventually
 from support.repositories import Shell, commit, inside, kept, on_host, subjects
 
 
@@ -61,6 +62,23 @@ def test_a_branch_that_moved_on_both_sides_is_kept_and_the_next_session_starts_f
     assert "it also changed on the host" in result.stderr
     assert result.stdout.split("\n") == ["theirs", "Start", "?? ours", ""]
     assert (subjects(dev), kept(dev)) == (["theirs", "Start"], [("heads/main", "ours")])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("step", ["read-tree", "update-ref*from a session", "symbolic-ref*from a session"])
+def test_govern_killed_while_it_writes_to_the_host_is_recovered_from(dev, step):
+    stalling = f'#!/bin/sh\ncase "$*" in *{step.replace(" ", "?")}*) sleep 60;; esac\nexec /usr/bin/git "$@"'
+    tools = dev.write(dev.base / "tools/git", stalling, 0o755).parent
+    script = f"git checkout -qb topic; {commit('a')}"
+    session = dev.start("run", "--", "sh", "-c", script, env={"PATH": f"{tools}:/usr/bin:/bin"})
+    named(session, "sleep")
+    tree = descendants(session)
+    session.kill()
+    eventually(lambda: gone(tree))
+    assert (dev.workspace / ".git/index.lock").exists()
+    assert inside(dev, "git status -sb").stdout == "## topic\n"
+    on_host(dev, commit("b"))
+    assert (subjects(dev), dev.git("status", "-sb")) == (["b", "a", "Start"], "## topic")
 
 
 @pytest.mark.slow

@@ -214,7 +214,9 @@ def test_killing_govern_leaves_no_process_and_no_file(anyone, level):
     anyone.repository()
 
     def listing():
-        return sorted(path for path in anyone.workspace.rglob("*") if ".git/refs/govern" not in str(path))
+        # The pin against `git gc` is a ref and the objects that it names.
+        pins = (".git/refs/govern", ".git/objects/")
+        return sorted(path for path in anyone.workspace.rglob("*") if not any(p in str(path) for p in pins))
 
     before = listing()
     session = anyone.start("run", "--level", level, "--", "sh", "-c", "setsid sleep 60 & wait")

@@ -12,5 +12,6 @@ if [ "$(git rev-parse -q --verify HEAD)" != "$from" ]; then
     exit 1
 fi
 carry_index "$from" "$to"
-move_refs "$message" "$head"
+# The index goes first: if this is cut short, the refs still show the next sync that there is work to do.
 commit_index index "$GIT_DIR/index"
+move_refs "$message" "$head"

@@ -9,7 +9,8 @@ snapshot "$private" >report
 git rev-list --walk-reflogs refs/stash -- 2>/dev/null | sed 's/^/stash /' >>report
 cat report
 echo
-grep -vFxf "$in/known" report |
+sort "$in/known" >known
+sort report | comm -23 - known |
     sed -En '/^ref [^ ]+ refs\/(remotes|govern)\//d; s/^(ref|head|stash) ([0-9a-f]+)( .*)?$/\2/p' | present >tips
 if [ -s tips ]; then
     present <"$in/host-tips" | sed 's/^/^/' >>tips

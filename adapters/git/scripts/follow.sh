@@ -21,8 +21,7 @@ if [ "$index" = keep ]; then
 fi
 lock_index "$private/index"
 # The host's index is taken whole, unless that would unstage something that was staged here.
-if [ "$index" = copy ] && own=$(staged "$(or_empty "$from")" 2>/dev/null) && [ -s staged ] &&
-    [ "$own" != "$host_staged" ]; then
+if [ "$index" = copy ] && own=$(staged "$from" 2>/dev/null) && [ -n "$own" ] && [ "$own" != "$host_staged" ]; then
     index=carry
 fi
 if [ "$index" = copy ] && [ -f "$in/index/index" ]; then

@@ -1,15 +1,15 @@
 # Begins every script. $in holds what the governor handed over; $tmp is this script's own.
 set -eu
 in=${0%/*}
-tmp=$(mktemp -d)
+# Private and empty, which /tmp is not when the workspace lies there.
+tmp=/dev/shm
 cd "$tmp"
-mkdir empty
 export LC_ALL=C HOME="$tmp" XDG_CONFIG_HOME="$tmp" GIT_CONFIG_NOSYSTEM=1 GIT_CONFIG_GLOBAL=/dev/null
 export GIT_ALLOW_PROTOCOL=none GIT_NO_REPLACE_OBJECTS=1 GIT_OPTIONAL_LOCKS=0
 export GIT_AUTHOR_NAME=govern GIT_AUTHOR_EMAIL=govern@localhost
 export GIT_COMMITTER_NAME=govern GIT_COMMITTER_EMAIL=govern@localhost
 # With no files to look at, git runs no filter and enters no submodule.
-export GIT_WORK_TREE="$tmp/empty"
+export GIT_WORK_TREE="$in/empty"
 
 git() {
     command git -c core.hooksPath=/dev/null -c core.fsmonitor=false -c core.bare=false \
@@ -51,8 +51,11 @@ or_empty() {
     git rev-parse -q --verify "$1" || git hash-object -t tree /dev/null
 }
 
+# A checksum of how the index differs from $1, or nothing if it does not.
 staged() {
-    git diff-index --cached --ignore-submodules=none "$1" >staged && cksum <staged
+    set -- --cached --ignore-submodules=none "$1" --
+    git diff-index "$@" >staged 2>/dev/null || git diff-index "$1" "$2" "$(or_empty "$3")" >staged || return
+    if [ -s staged ]; then cksum <staged; fi
 }
 
 # Of the ids on stdin, those that this repository has.
@@ -68,26 +71,33 @@ carry_index() (
         git read-tree -i --reset "$(or_empty "$2")"
 )
 
-# Take git's own lock on the index $1.
+# Take git's own lock on the index $1, marked so that it can be told from git's if this script is killed.
+MARK="held by govern"
 lock_index() {
     tries=0
-    until (set -C && : >"$1.lock") 2>/dev/null; do
+    until (set -C && echo "$MARK" >"$1.lock") 2>/dev/null; do
         if [ $((tries += 1)) -gt 20 ]; then
             echo "index.lock exists: another git command is running, or one crashed" >&2
             exit 1
         fi
         sleep 0.1
     done
-    lock=$1.lock
-    trap 'rm -f "$lock"' EXIT
+    locked=$1
+    trap 'rm -f "$locked.govern" "$locked.lock"' EXIT
+}
+
+# One script at a time works on a git directory, so a marked lock on the index $1 has no holder.
+break_own_lock() {
+    if [ -f "$1.lock" ] && read -r mark <"$1.lock" && [ "$mark" = "$MARK" ]; then
+        rm -f "$1.govern" "$1.lock"
+    fi
 }
 
 # Make $1 the index. It takes the time of $2, its source: by that git knows which entries are too recent to trust.
 commit_index() {
-    cat "$1" >"$lock"
-    touch -r "$2" "$lock" 2>/dev/null || true
-    mv -fT "$lock" "${lock%.lock}"
-    trap - EXIT
+    cp --remove-destination --preserve=timestamps "$1" "$locked.govern"
+    if [ "$1" != "$2" ] && [ -f "$2" ]; then touch -r "$2" "$locked.govern"; fi
+    mv -fT "$locked.govern" "$locked"
 }
 
 # Apply the two handed-over transactions, since `a/b` cannot be made in the one that deletes `a`. Then set HEAD.

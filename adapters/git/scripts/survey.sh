@@ -1,6 +1,7 @@
 # On the host's side: check and take in the pack on stdin, pin what is there, and report.
 export GIT_DIR="$1"
 common=$2 pin=$3 last_pin=$4 unpack=$5
+break_own_lock "$GIT_DIR/index"
 case $unpack in
 loose) git unpack-objects -q --strict ;;
 pack) git index-pack --stdin --strict >/dev/null ;;
@@ -12,8 +13,8 @@ pin_tips() {
     old=$(git rev-parse -q --verify "$pin^{commit}") || old=
     pinned=/dev/null
     if [ -n "$old" ] && [ "$old" = "$last_pin" ]; then pinned=$in/pinned; fi
-    grep -v ' refs/govern/pins/' report | cut -d ' ' -f 2 | cat - offered | grep '^[0-9a-f]\{40\}' |
-        grep -vFxf "$pinned" >tips || true
+    grep -v -e ' refs/govern/pins/' -e '^head refs/' -e '^head $' -e '^busy' report | cut -d ' ' -f 2 |
+        sort -u - offered | comm -23 - "$pinned" >tips
     if [ -s tips ]; then
         git rev-list --no-walk=unsorted --stdin $old <tips >parents
         {
@@ -28,12 +29,11 @@ pin_tips() {
     echo "pin $old"
 }
 
-# Submodules, the top-level dot-folders that hold tracked files, and what is staged.
+# The entries that are submodules or lie in a top-level dot-folder, and what is staged.
 describe_index() {
     git ls-files -z --stage >entries
-    grep -z '^160000 ' entries | cut -z -f 2- | tr '\n\0' '\1\n' | sed 's/^/gitlink /'
-    grep -zF "$(printf '\t.')" entries | tr '\n\0' '\1\n' | sed 's/^[^\t]*\t/tracked /; s|/.*||' | uniq
-    sum=$(staged "$(or_empty HEAD)")
+    grep -zF -e '160000 ' -e '	.' entries | tr '\n\0' '\1\n'
+    sum=$(staged HEAD)
     echo "staged $sum"
 }
 
