@@ -1,5 +1,6 @@
 """One run's entries in the ledger, with its secrets cut out."""
 
+import threading
 from collections.abc import Callable, Mapping
 from typing import Any
 
@@ -16,13 +17,17 @@ class Journal:
         self._workspace = workspace
         self._run = run
         self._on_breach = on_breach
+        self._owed: list[Event] = []
+        self._writing = threading.Lock()
 
     def event(self, kind: Kind, /, **data: Any) -> Event:
         return Event(kind, self._workspace, self._run, self._redact(data) if self.secrets else data)
 
     def append(self, *events: Event) -> None:
         try:
-            self.ledger.append(*events)
+            with self._writing:
+                self.ledger.append(*self._owed, *events)
+                self._owed.clear()
         except Breach as breach:
             self._on_breach(breach)
             raise
@@ -30,6 +35,19 @@ class Journal:
     def record(self, kind: Kind, /, **data: Any) -> None:
         """Durable on return."""
         self.append(self.event(kind, **data))
+
+    def conclude(self, kind: Kind, /, status: str, exit_code: int, **more: Any) -> None:
+        """Record an ending. It cannot be refused as an intent can, so on a failure it goes with the next write."""
+        with self._writing:
+            self._owed.append(self.event(kind, status=status, exit_code=exit_code, **more))
+        try:
+            self.append()
+        except Refusal as refusal:
+            if status != "failed":
+                ran = f"the program ran, with exit status {exit_code}"
+                refusal.message = f"{ran}, but that could not be recorded: {refusal.message}"
+                refusal.retryable = False
+            raise
 
     def note(self, kind: Kind, /, **data: Any) -> None:
         """Recorded soon, and folded if it floods."""

@@ -86,7 +86,7 @@ class Launch:
 
     def settle(self, status: str, exit_code: int, **more: Any) -> None:
         self.settled = True
-        self.run.record(Kind.OUTCOME, sandbox=self.live.id, status=status, exit_code=exit_code, **more)
+        self.run.journal.conclude(Kind.OUTCOME, status, exit_code, sandbox=self.live.id, **more)
 
 
 class Launcher:

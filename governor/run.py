@@ -97,7 +97,8 @@ class Run:
             self.watchdog = stack.enter_context(contextlib.closing(Watchdog(self)))
             record = RunRecord(self.id, str(root), self.argv, settings.level, time.time(), os.getpid())
             # Before the socket, so that whoever settles a crash finds that too.
-            stack.callback(RunFile(places, record).release)
+            self._file = RunFile(places, record)
+            stack.callback(self._file.release)
             stack.enter_context(peers.serving(self))
             attester = settings.attestation.attester
             self.record(
@@ -107,6 +108,7 @@ class Run:
                 attester=attester,
                 policy=self.policy.digest,
             )
+            self._file.settled = False
             stack.push(self._finish)
             stack.enter_context(self.cleanup)
             holds.await_holders(places, root)
@@ -240,7 +242,7 @@ class Run:
 
                 Queue(self.places, self.ledger).all(crashed)  # Looking at them settles them.
             known = self.ledger.entries(run=crashed, kind=(Kind.RUN_STARTED, Kind.RUN_ENDED))
-            if len(known) == 1:
+            if [entry.kind for entry in known] == [Kind.RUN_STARTED]:
                 outcomes = [
                     {"sandbox": entry.data["sandbox"], **unknown} for entry in self.ledger.unsettled(crashed)
                 ]
@@ -256,7 +258,8 @@ class Run:
                 self.journal.deny(error)
             if error:
                 self.ending = ("failed", error.exit_code if isinstance(error, Refusal) else REFUSED)
-            self.record(Kind.RUN_ENDED, status=self.ending[0], exit_code=self.ending[1])
+            self.journal.conclude(Kind.RUN_ENDED, *self.ending)
+            self._file.settled = True
             with contextlib.suppress(OSError):
                 for line in summary:
                     self.streams.warn(line)

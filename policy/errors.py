@@ -83,6 +83,7 @@ class Code(StrEnum):
     OUTPUT_UNKNOWN = auto()
     OUTPUT_AMBIGUOUS = auto()
     OUTPUT_DAMAGED = auto()
+    OUTPUT_LOST = auto()
     PATTERN_INVALID = auto()
 
     EXCEPTION_REFUSED = auto()

@@ -16,6 +16,7 @@ from collections.abc import Sequence
 from typing import Self
 
 from adapters.linux.evidence import identity
+from policy.errors import Code, Refusal
 
 CHUNK = 1 << 16
 
@@ -28,6 +29,7 @@ class Relay:
         self._lent: list[int] = []
         self._threads: list[threading.Thread] = []
         self._ended = os.eventfd(0)
+        self._failure: OSError | None = None
         for number, fd in enumerate(outer):
             if terminal is not None and os.isatty(fd):
                 self.inner.append(terminal)
@@ -54,12 +56,19 @@ class Relay:
     def __enter__(self) -> Self:
         return self
 
-    def __exit__(self, *_: object) -> None:
+    def __exit__(self, kind: object, *_: object) -> None:
         os.eventfd_write(self._ended, 1)
         self.start()
         for thread in self._threads:
             thread.join()
         os.close(self._ended)
+        # The program's last writes reached our pipe, so it cannot know that they were lost.
+        if self._failure and not kind:
+            raise Refusal(
+                Code.OUTPUT_LOST,
+                f"the program ran, but its output could not be written: {self._failure.strerror}",
+                hint="check the file that it is redirected to, and the room there",
+            )
 
     def _feed(self, source: int, pipe: int) -> None:
         os.set_blocking(pipe, False)
@@ -84,9 +93,13 @@ class Relay:
 
     def _drain(self, pipe: int, sink: int) -> None:
         # If the sink fails the pipe closes, and the program meets the failure at its next write.
-        with contextlib.suppress(OSError):
+        try:
             while self._ready(pipe, select.POLLIN, to_the_end=True) and (data := os.read(pipe, CHUNK)):
                 write_all(sink, data)
+        except ConnectionError:
+            pass  # The reader has left, as `head` does.
+        except OSError as error:
+            self._failure = error
         os.close(pipe)
 
     def _ready(self, fd: int, event: int, *, to_the_end: bool) -> bool:

@@ -18,6 +18,7 @@ from policy.errors import Breach, Code, Refusal
 
 DATABASE = "ledger.db"
 BUSY_SECONDS = 30.0
+MAX_PATH_BYTES = 504
 # One sector, so that a write of it is not torn.
 WITNESS_BYTES = 512
 # SQLite reports some failures to grow a file as plain I/O errors.
@@ -59,6 +60,9 @@ def is_absent(path: Path) -> bool:
 
 
 def connect(path: Path, options: str) -> sqlite3.Connection:
+    if len(bytes(path.resolve())) > MAX_PATH_BYTES:
+        message = f"the ledger's path is too long for SQLite, which takes {MAX_PATH_BYTES} bytes: {path}"
+        raise Refusal(Code.STATE_UNAVAILABLE, message, hint="set XDG_STATE_HOME to a shorter path")
     connection = sqlite3.connect(
         f"{path.absolute().as_uri()}?{options}",
         uri=True,

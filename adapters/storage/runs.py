@@ -27,6 +27,8 @@ class RunFile:
 
     def __init__(self, places: Places, record: RunRecord) -> None:
         self._path = private_directory(places.state / "runs") / f"{record.id}.json"
+        # False while the record has the run's start and not its end: the file then stays, as after a crash.
+        self.settled = True
         # The file gets its name only once it is locked and whole, so no reader takes it for a crashed run.
         self._fd = os.open(self._path.parent, os.O_TMPFILE | os.O_WRONLY, 0o600)
         fcntl.flock(self._fd, fcntl.LOCK_EX)
@@ -34,7 +36,8 @@ class RunFile:
         os.link(f"/proc/self/fd/{self._fd}", self._path, src_dir_fd=self._fd, follow_symlinks=True)
 
     def release(self) -> None:
-        self._path.unlink(missing_ok=True)
+        if self.settled:
+            self._path.unlink(missing_ok=True)
         os.close(self._fd)
 
 

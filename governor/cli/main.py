@@ -27,7 +27,10 @@ def main() -> None:
         status = _application(name)(args or ["--help"], prog_name="govern", standalone_mode=False) or 0
     except (KeyboardInterrupt, typer.Abort):
         status = 128 + signal.SIGINT
-    except BrokenPipeError:
+    except SystemExit as leaving:
+        # typer makes status 1 of a broken pipe, which would read as a command's "no".
+        if not isinstance(leaving.__context__, BrokenPipeError):
+            raise
         status = 128 + signal.SIGPIPE
     except Exception as error:
         if debug:

@@ -55,6 +55,11 @@ def converse() -> int:
                 data = data[posix.write(1 if kind == b"o" else 2, data) :]
         except BrokenPipeError:
             return 141
+        except OSError as error:
+            message = f"the answer could not be written: {error.strerror}"
+            hint = "check the file that it is redirected to; `govern output list` has what was kept"
+            posix.write(2, f"error[OUTPUT_LOST]: {message}\nhint: {hint}\n".encode())
+            return 125
 
 
 def main() -> int:
