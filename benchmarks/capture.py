@@ -18,13 +18,13 @@ import time
 from pathlib import Path
 
 from adapters.storage.places import Places
-from governor.capture import Capture
 from governor.outputs import show
-from policy.settings import Output
 from policy.units import MIB
 
 GOVERN = str(Path(sys.executable).with_name("govern"))
 MAX_RATIO, MAX_MEGABYTES, MAX_RANGE_MS = 0.8, 150, 100
+QUIET = b"[%6d] compiling src/module_%d.c with the usual flags, all is well"
+WARNING = b"src/module.c:%d:%d: warning: unused variable 'error' [-Wunused-variable]"
 SETTINGS = """
 output.limit = "100GiB"
 output.quota = "100GiB"
@@ -42,9 +42,8 @@ def measure(argv, **options):
     return time.perf_counter() - start, usage.ru_maxrss * 1024 / 1e6, printed
 
 
-def write_input(path, mib, separator):
-    line = b"[%6d] compiling src/module_%d.c with the usual flags, all is well"
-    block = separator.join(line % (n, n % 977) for n in range(20_000))[:MIB]
+def write_input(path, mib, line):
+    block = b"".join(line % (n, n % 977) for n in range(20_000))[:MIB]
     with path.open("wb") as file:
         for _ in range(mib):
             file.write(block)
@@ -80,28 +79,18 @@ def compare(places, workspace, name, rounds):
     return statistics.median(ours), statistics.median(plain), max(peaks), slowest_range(places, captured)
 
 
-def empty_capture_ms(places, workspace):
-    times = []
-    for _ in range(200):
-        start = time.perf_counter()
-        with Capture(places, workspace, "benchmark", "true", Output()) as capture:
-            for fd in capture.pipes():
-                os.close(fd)
-            capture.finish("exited", 0)
-        times.append(time.perf_counter() - start)
-    return statistics.median(times) * 1000
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--mib", type=int, default=1024)
     parser.add_argument("--rounds", type=int, default=3)
     options = parser.parse_args()
     cases = [
-        ("a tenth, in lines", options.mib // 10, b"\n", "print"),
-        ("in lines", options.mib, b"\n", "print"),
-        ("one line", options.mib, b" ", "print"),
-        ("in lines, failing", options.mib, b"\n", "fail"),
+        ("a tenth, in lines", options.mib // 10, QUIET + b"\n", "print"),
+        ("in lines", options.mib, QUIET + b"\n", "print"),
+        ("one line", options.mib, QUIET + b" ", "print"),
+        ("in lines, failing", options.mib, QUIET + b"\n", "fail"),
+        ("one line, failing", options.mib, QUIET + b" ", "fail"),
+        ("warnings, failing", options.mib, WARNING + b"\n", "fail"),
     ]
     met = True
     with tempfile.TemporaryDirectory(dir="/var/tmp") as base:
@@ -114,14 +103,13 @@ def main():
         print(
             f"{'output':20}{'MiB':>6}{'govern s':>10}{'tee s':>8}{'ratio':>7}{'peak MB':>9}{'range ms':>10}"
         )
-        for case, mib, separator, name in cases:
-            write_input(workspace / "input", mib, separator)
+        for case, mib, line, name in cases:
+            write_input(workspace / "input", mib, line)
             ours, plain, peak, range_ms = compare(places, workspace, name, options.rounds)
             print(f"{case:20}{mib:6}{ours:10.2f}{plain:8.2f}{ours / plain:7.2f}{peak:9.0f}{range_ms:10.1f}")
             met &= peak < MAX_MEGABYTES and range_ms < MAX_RANGE_MS
-            # Starting up outweighs the small case, and a failure is also searched for its cause.
-            met &= ours / plain <= MAX_RATIO or mib < options.mib or name == "fail"
-        print(f"capturing nothing: {empty_capture_ms(places, workspace):.2f} ms")
+            # Starting up outweighs the small case.
+            met &= ours / plain <= MAX_RATIO or mib < options.mib
     return 0 if met else 1
 
 

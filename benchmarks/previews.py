@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from typing import NamedTuple
 
 from failing_builds import TOOLS
 
@@ -27,6 +28,13 @@ PACKAGES = 5
 POSITIONS = {"early": (0, 0.3), "middle": (2, 0.5), "late": (4, 0.98)}
 LARGE = 200 * KIB
 MIN_KEPT, MIN_REDUCTION = 0.95, 0.98
+
+
+class Trial(NamedTuple):
+    size: int
+    reduction: float
+    kept: bool
+    plain: bool
 
 
 def build(tool, logs, name, package, fault="", at=0):
@@ -64,32 +72,38 @@ def printed(log, scratch):
     return bytes(shown)
 
 
+def summarise(title, trials):
+    kept, plain = sum(trial.kept for trial in trials), sum(trial.plain for trial in trials)
+    sizes = sorted(trial.size // KIB for trial in trials)
+    least = min((trial.reduction for trial in trials if trial.size > LARGE), default=float("nan"))
+    print(f"{title:8}{len(trials):6}{f'{sizes[0]}-{sizes[-1]}':>11}{kept:9}{plain:15}{least:17.2%}")
+    return kept / len(trials) >= MIN_KEPT and least >= MIN_REDUCTION
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--logs", type=Path, help="keep the tools' output here, and reuse it")
     parser.add_argument("--show", metavar="NAME", help="print the previews of the logs whose names start so")
     options = parser.parse_args()
-    half, rows = Output().preview // 2, []
-    print(f"{'log':18}{'KiB':>6}{'cause at':>10}{'preview':>9}{'reduction':>11}  kept  head-and-tail")
+    half, trials = Output().preview // 2, {}
     with tempfile.TemporaryDirectory() as scratch:
         logs = options.logs or Path(scratch, "logs")
         logs.mkdir(parents=True, exist_ok=True)
         for name, log, cause in failing_logs(logs):
-            text, preview = readable(log), printed(log, Path(scratch))
+            preview = printed(log, Path(scratch))
             kept, plain = cause in preview.decode(), cause in readable(log[:half] + log[-half:])
-            reduction = 1 - len(preview) / len(log)
-            rows.append((kept, plain, reduction if len(log) > LARGE else None))
-            figures = (
-                f"{len(log) // KIB:6}{text.index(cause) / len(text):10.0%}{len(preview):9}{reduction:11.1%}"
-            )
-            print(f"{name:18}{figures}  {'yes' if kept else 'NO':6}{'yes' if plain else 'no'}")
+            trials[name] = Trial(len(log), 1 - len(preview) / len(log), kept, plain)
             if options.show and name.startswith(options.show):
-                print(preview.decode())
-    kept, plain = sum(row[0] for row in rows), sum(row[1] for row in rows)
-    reductions = [row[2] for row in rows if row[2] is not None]
-    print(f"\ncause kept: preview {kept}/{len(rows)}, head-and-tail {plain}/{len(rows)}")
-    print(f"least reduction of the {len(reductions)} logs over 200 KiB: {min(reductions):.2%}")
-    return 0 if kept / len(rows) >= MIN_KEPT and min(reductions) >= MIN_REDUCTION else 1
+                print(f"--- {name}\n{preview.decode()}")
+    print(
+        f"{'':25}{'cause kept by':>24}\n{'':8}{'logs':>6}{'KiB':>11}{'preview':>9}{'head-and-tail':>15}{'least reduction':>17}"
+    )
+    for group in (*(tool.name for tool in TOOLS), *POSITIONS):
+        summarise(group, [trial for name, trial in trials.items() if group in name.split("-")])
+    met = summarise("all", list(trials.values()))
+    if missed := [name for name, trial in trials.items() if not trial.kept]:
+        print("missed:", *missed)
+    return 0 if met else 1
 
 
 if __name__ == "__main__":

@@ -17,7 +17,6 @@ from governor.failures import as_refusal
 from governor.gc import collect_garbage
 from governor.streams import Streams
 from policy.errors import Refusal
-from policy.output_source import Source
 from policy.preview import previews
 from policy.redaction import Redactor, redact_text
 from policy.results import LIMIT_EXIT, Captured, Result, Status, Stream
@@ -125,7 +124,7 @@ class Capture:
                 with contextlib.suppress(Refusal):
                     collect_garbage(self._places)
             with self._add("stdout", status, exit_code) as out, self._add("stderr", status, exit_code) as err:
-                sources = [Source(blob.id, blob.size, blob.lines, blob.read) for blob in (out, err)]
+                sources = [out.as_source(), err.as_source()]
                 made = previews(sources, self._output.preview, failed=exit_code != 0)
         except OSError as error:
             raise self._refusal(error) from error

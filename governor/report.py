@@ -11,7 +11,6 @@ from governor.failures import as_refusal
 from governor.record import RunHistory
 from policy.denials import UNOBSERVED
 from policy.errors import Refusal
-from policy.output_source import Source
 from policy.preview import previews
 from policy.units import KIB
 
@@ -35,8 +34,7 @@ def _previews(store: OutputStore, launch: Launch) -> dict[str, str]:
     try:
         with contextlib.ExitStack() as stack:
             blobs = [stack.enter_context(Blob(store.root, output.id)) for output in outputs.values()]
-            sources = [Source(blob.id, blob.size, blob.lines, blob.read) for blob in blobs]
-            made = previews(sources, PREVIEW_BYTES, failed=launch.failed)
+            made = previews([blob.as_source() for blob in blobs], PREVIEW_BYTES, failed=launch.failed)
     except (Refusal, OSError) as error:
         # The record outlives the output.
         note = f"[no preview, perhaps because `govern gc` removed the output: {as_refusal(error).message}]"

@@ -14,14 +14,15 @@ from itertools import accumulate
 from string import ascii_letters, digits
 from typing import Any
 
-from policy.output_source import Source, shape
+from policy.output_source import Source, count_newlines, shape
 from policy.terminal_text import plain_line
 from policy.units import MIB
 
 MAX_CLUES = 24
-# Past this many suspect lines only plain reports of failure are weighed, and only so many of each chunk.
-MAX_WEIGHED = 100_000
-MAX_WEIGHED_PER_CHUNK = 100
+# How many suspect lines are weighed, and after them how many plain reports of failure. Each MiB gets an equal
+# share, so that an early flood cannot hide a late cause.
+MAX_WEIGHED = (10_000, 100_000)
+MAX_COMPARED_SHAPES = 100_000
 MAX_COMPARED_BYTES = 16 * MIB
 MAX_ODD_LINES = 40
 _REACH = 300
@@ -55,6 +56,8 @@ _NONE_OF_THEM = re.compile(r"(?i)\b(?:0|no) (?:errors?|fail\w*)|\b(?:errors?|fai
 _PLACE = re.compile(r"\w\.\w+[:(]\d+")
 _WORDS = (ascii_letters + digits + "_").encode()
 _ODD_WEIGHT = 3
+# RE2 patterns, each with the most lines that it may pass in one chunk.
+_Sieves = list[tuple[Any, int]]
 
 
 @dataclass
@@ -123,29 +126,44 @@ def _weigh(line: str) -> int:
 
 def _worded(source: Source) -> dict[str, Clue]:
     found: dict[str, Clue] = {}
-    allowance = MAX_WEIGHED
-    for offset, number, chunk in source.chunks():
-        allowance = max(allowance, MAX_WEIGHED_PER_CHUNK)
-        sieve = _sieve(strict=allowance == MAX_WEIGHED_PER_CHUNK)
-        position = counted = 0
-        while allowance and (match := sieve.search(chunk, position)):
-            allowance -= 1
+    shares = [math.ceil(most / (source.size // MIB + 1)) for most in MAX_WEIGHED]
+    sieves = list(zip(_sieves(), shares, strict=True))
+    for clues in source.spread(lambda chunk: _worded_in(*chunk, sieves), source.chunks()):
+        for key, clue in clues.items():
+            if (known := found.setdefault(key, clue)) is not clue:
+                known.count += clue.count
+        if len(found) > 100 * MAX_CLUES:
+            found = _fewer(found)
+    return found
+
+
+def _worded_in(offset: int, number: int, chunk: bytes, sieves: _Sieves) -> dict[str, Clue]:
+    found: dict[str, Clue] = {}
+    counted = 0
+    for at, text in _suspects(chunk, sieves):
+        if known := found.get(key := shape(text)):
+            known.count += 1
+        elif weight := _weigh(text):
+            number += count_newlines(chunk[counted:at])
+            counted = at
+            found[key] = Clue(number, offset + at, text, weight)
+    return found
+
+
+def _suspects(chunk: bytes, sieves: _Sieves) -> Iterator[tuple[int, str]]:
+    """Where each suspect word is, and its line. When a sieve has had its share, the next takes over."""
+    position = 0
+    for sieve, share in sieves:
+        for _ in range(share):
+            if not (match := sieve.search(chunk, position)):
+                return
             at = match.start()
             nearest = max(0, at - _REACH)
             start = max(nearest, chunk.rfind(b"\n", nearest, at) + 1)
             line = chunk[start : at + _REACH].partition(b"\n")[0]
             position = max(start + len(line), match.end())
             # A progress bar may have overwritten the word; it was said all the same.
-            text = plain_line(line[line.rfind(b"\r", 0, at - start) + 1 :].partition(b"\r")[0])
-            if known := found.get(key := shape(text)):
-                known.count += 1
-            elif weight := _weigh(text):
-                number += chunk.count(b"\n", counted, at)
-                counted = at
-                found[key] = Clue(number, offset + at, text, weight)
-        if len(found) > 100 * MAX_CLUES:
-            found = _fewer(found)
-    return found
+            yield at, plain_line(line[line.rfind(b"\r", 0, at - start) + 1 :].partition(b"\r")[0])
 
 
 def _fewer(found: dict[str, Clue]) -> dict[str, Clue]:
@@ -160,12 +178,16 @@ def _fewer(found: dict[str, Clue]) -> dict[str, Clue]:
 
 
 @functools.cache
-def _sieve(*, strict: bool) -> Any:
-    """A quick first pass. RE2 is some fifteen times as fast at this as `re`, but slow to import."""
+def _sieves() -> list[Any]:
+    """A loose first pass and a strict one. RE2 is some fifteen times as fast as `re`, but slow to import."""
     import re2
 
-    words = r"error[:\[]|exception:|fatal|panic" if strict else f"{_DISASTER}|{_TROUBLE}"
-    return re2.compile(f"(?m)(?i:{words})|FAIL|{_SIGNS}".replace(r"\s", "[ \t]").encode())
+    loose = f"(?i:{_DISASTER}|{_TROUBLE})"
+    strict = rf"(?i:error[:\[]|exception:|\b(?:{_DISASTER})(?:ed|ked)?\b)"
+    return [
+        re2.compile(f"(?m){words}|FAIL|{_SIGNS}".replace(r"\s", "[ \t]").encode())
+        for words in (loose, strict)
+    ]
 
 
 def _odd(source: Source) -> Iterator[Clue]:
@@ -176,7 +198,7 @@ def _odd(source: Source) -> Iterator[Clue]:
         counts: Counter[bytes] = Counter()
         for _, _, chunk in source.chunks():
             counts.update(chunk.translate(None, ignored).split(b"\n"))
-            if len(counts) > MAX_WEIGHED:
+            if len(counts) > MAX_COMPARED_SHAPES:
                 counts.clear()  # So varied a log has no odd lines.
                 break
         odd = {key for key, count in counts.items() if count == 1 and key}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from typing import Any
 
 from policy.units import KIB
 
@@ -12,28 +13,32 @@ _VARYING = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
 
 @dataclass(frozen=True)
 class Source:
-    """`read(start, end)` yields the bytes of that range in pieces of a bounded size."""
+    """`read(start, end)` yields the bytes of that range in pieces of a bounded size.
+
+    `line_at(offset)` is the number of the line that holds a byte, and is quick where a piece starts.
+    `spread` works as `map` does, and may use several processors.
+    """
 
     id: str
     size: int
     lines: int
     read: Callable[[int, int], Iterable[bytes]]
+    line_at: Callable[[int], int]
+    spread: Callable[..., Iterable[Any]] = map
 
     def between(self, start: int, end: int) -> bytes:
         return b"".join(self.read(max(0, start), min(end, self.size)))
 
     def chunks(self) -> Iterator[tuple[int, int, bytes]]:
         """Offset, first line number and bytes of each chunk. Only a very long line spans two."""
-        offset, number, rest = 0, 1, b""
+        offset, rest = 0, b""
         for piece in self.read(0, self.size):
-            data = rest + piece
-            cut = data.rfind(b"\n", -_LONG_LINE) + 1 or len(data)
-            chunk, rest = data[:cut], data[cut:]
-            yield offset, number, chunk
-            offset += cut
-            number += count_newlines(chunk)
+            cut = piece.rfind(b"\n", -_LONG_LINE) + 1 or len(piece)
+            chunk = rest + memoryview(piece)[:cut]
+            yield offset, self.line_at(offset + len(rest)), chunk
+            offset, rest = offset + len(chunk), piece[cut:]
         if rest:
-            yield offset, number, rest
+            yield offset, self.lines, rest
 
 
 def count_newlines(data: bytes | bytearray) -> int:

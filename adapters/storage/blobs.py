@@ -8,18 +8,21 @@ import bisect
 import hashlib
 import os
 import struct
-import threading
 import zlib
-from collections.abc import Iterator
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import TYPE_CHECKING, Any, BinaryIO, Self
 
 from adapters.storage.files import private_directory, sync_directory, write_atomically
 from policy.digest import digest_bytes, digest_id
 from policy.errors import Code, Refusal
-from policy.output_source import count_newlines
+from policy.output_source import Source, count_newlines
 from policy.results import short_id
 from policy.units import MIB
+
+if TYPE_CHECKING:
+    from concurrent.futures import Future, ThreadPoolExecutor
 
 BLOCK = MIB
 EMPTY_ID = digest_bytes(b"")
@@ -27,6 +30,8 @@ _WRITEBACK = 16 * BLOCK
 _ROW = struct.Struct("<IQ")
 _SEAL_BYTES = 32
 _CACHED_BLOCKS = 3
+# How many blocks may be with other threads at once.
+_IN_FLIGHT = 4
 
 
 def blob_paths(root: Path, output_id: str) -> tuple[Path, Path]:
@@ -42,7 +47,8 @@ class BlobWriter:
         self._root = root
         self._pending = bytearray()
         self._hasher = hashlib.sha256()
-        self._hashing: threading.Thread | None = None
+        self._summer: ThreadPoolExecutor | None = None
+        self._summing: deque[Future[None]] = deque()
         self._file: BinaryIO | None = None
         self._index = bytearray()
         self._newlines = 0
@@ -56,14 +62,14 @@ class BlobWriter:
             self._pending += view[:room]
             view = view[room:]
             if len(self._pending) == BLOCK:
-                self._write_block()
+                self._sum_up_later(self._write_block())
 
     def seal(self) -> str:
         """Make the bytes durable, and return their id."""
+        while self._summing:
+            self._summing.popleft().result()
         if self._pending:
-            self._write_block()
-        if self._hashing:
-            self._hashing.join()
+            self._sum_up(self._write_block(), self._newlines)
         if self._file:
             self._file.flush()
             os.fsync(self._file.fileno())
@@ -84,18 +90,15 @@ class BlobWriter:
         sync_directory(path.parent)
 
     def close(self) -> None:
+        if self._summer:
+            self._summer.shutdown()
         file, self._file = self._file, None
         if file:
             file.close()
 
-    def _write_block(self) -> None:
+    def _write_block(self) -> bytearray:
         block, self._pending = self._pending, bytearray()
         self._newlines += count_newlines(block)
-        if self._hashing:
-            self._hashing.join()
-        # The checksums cost about as much as all the rest, and release the interpreter's lock.
-        self._hashing = threading.Thread(target=self._sum_up, args=(block, self._newlines))
-        self._hashing.start()
         if not self._file:
             fd = os.open(private_directory(self._root / "blobs"), os.O_TMPFILE | os.O_WRONLY, 0o600)
             self._file = os.fdopen(fd, "wb")
@@ -103,6 +106,16 @@ class BlobWriter:
         if (written := self._file.tell()) % _WRITEBACK == 0:
             # This starts the disk's work now, so that little is left for the final fsync.
             os.posix_fadvise(self._file.fileno(), written - _WRITEBACK, _WRITEBACK, os.POSIX_FADV_DONTNEED)
+        return block
+
+    def _sum_up_later(self, block: bytearray) -> None:
+        """The checksums cost about as much as all the rest, and release the interpreter's lock."""
+        from concurrent.futures import ThreadPoolExecutor
+
+        self._summer = self._summer or ThreadPoolExecutor(1)
+        self._summing.append(self._summer.submit(self._sum_up, block, self._newlines))
+        if len(self._summing) > _IN_FLIGHT:
+            self._summing.popleft().result()
 
     def _sum_up(self, block: bytearray, newlines: int) -> None:
         self._hasher.update(block)
@@ -162,6 +175,11 @@ class Blob:
                 raise self._damaged("its bytes do not match its id")
             yield piece
 
+    def as_source(self) -> Source:
+        return Source(
+            self.id, self.size, self.lines, self.read, self.line_at, _spread if self.size > BLOCK else map
+        )
+
     def offset_of(self, line: int) -> int:
         """Where a line starts, counting lines from 1. Past the last line, the size."""
         if line <= 1:
@@ -182,7 +200,7 @@ class Blob:
     def line_at(self, offset: int) -> int:
         """The number of the line that holds this byte."""
         number, within = divmod(offset, BLOCK)
-        return self._newlines_before(number) + count_newlines(self._block(number)[:within]) + 1
+        return self._newlines_before(number) + (within and count_newlines(self._block(number)[:within])) + 1
 
     def _newlines_before(self, number: int) -> int:
         return self._rows[number - 1][1] if number else 0
@@ -217,6 +235,19 @@ class Blob:
             f"the stored output {short_id(self.id)} is damaged: {why}",
             hint="run the command again to store a fresh copy, and check the disk",
         )
+
+
+def _spread(function: Callable[[Any], Any], items: Iterable[Any]) -> Iterator[Any]:
+    """`map` on threads. Unlike the executor's own, it reads only a few items ahead."""
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(_IN_FLIGHT) as pool:
+        waiting: deque[Future[Any]] = deque()
+        for item in items:
+            waiting.append(pool.submit(function, item))
+            if len(waiting) > _IN_FLIGHT:
+                yield waiting.popleft().result()
+        yield from (future.result() for future in waiting)
 
 
 def _seal(output_id: str, size: int, rows: bytes) -> bytes:

@@ -30,7 +30,7 @@ def source(data, piece=100_000):
         return (data[at : min(end, at + piece)] for at in range(start, end, piece))
 
     lines = data.count(b"\n") + (data[-1:] not in b"\n")
-    return Source("sha256:" + "0" * 64, len(data), lines, read)
+    return Source("sha256:" + "0" * 64, len(data), lines, read, lambda at: data.count(b"\n", 0, at) + 1)
 
 
 def preview(data, *, failed=True, budget=4096):
@@ -81,9 +81,24 @@ def test_decoys_do_not_crowd_out_the_cause(decoy):
 
 
 def test_a_flood_of_suspect_lines_does_not_end_the_search_for_the_cause(monkeypatch):
-    monkeypatch.setattr(clues, "MAX_WEIGHED", 200)
+    monkeypatch.setattr(clues, "MAX_WEIGHED", (20, 20))
     data = chatter(9000, "lookup of {} failed {}") + b"fatal: the disk is gone\n" + chatter(900)
     assert "9001: fatal: the disk is gone\n" in preview(data)
+
+
+def test_causes_in_any_block_of_a_stored_output_keep_their_line_numbers(shelf):
+    filler = b"lookup failed, retrying".ljust(63) + b"\n"
+    # The second cause lies across the end of a block.
+    data = filler * 20_000 + b"fatal: one".ljust(31) + b"\n" + filler * 45_535
+    data += (
+        b"main.c:3: in `f': undefined reference to `two'\n"
+        + filler * 50_000
+        + b"KeyError: 3\n"
+        + filler * 900
+    )
+    text = shelf.store(data, exit_code=1).stdout.preview
+    for row in ("20001: fatal: one\n", "65537: main.c:3: in `f': undefined", "115538: KeyError: 3\n"):
+        assert f"\n{row}" in text
 
 
 def test_a_line_unlike_the_others_is_kept_whatever_its_words():
