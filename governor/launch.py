@@ -115,7 +115,7 @@ class Launcher:
             prepared, enforced = run.prepare(job), limits.require(job.settings)
             mark_writable(run.places, _writable_roots(prepared))
             sandbox = Sandbox(prepared.plan, prepared.bwrap, terminal=terminal, address=address)
-            stack.enter_context(limits.limited(sandbox, enforced))
+            stack.enter_context(limits.limited(sandbox, enforced, run.tell))
             attested = time.clock_gettime(time.CLOCK_BOOTTIME)
             verified, corroborated = self._establish(sandbox_id, job, sandbox)
             live = Live(sandbox_id, job, prepared, sandbox, egress, corroborated, verified, attested)

@@ -2,9 +2,10 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cache
+from typing import Literal
 
 from adapters.linux import cgroup
 from adapters.linux.sandbox import Sandbox
@@ -22,34 +23,41 @@ class Enforcement:
     value: float | None
     enforced: bool
     by: str
+    unit: Literal["processes", "bytes", "seconds"]
+
+    @property
+    def amount(self) -> str:
+        value = self.value or 0
+        if self.unit == "bytes":
+            power = next((power for power in (4, 3, 2, 1) if value % 1024**power == 0), 0)
+            return f"{value / 1024**power:.0f}{('B', 'KiB', 'MiB', 'GiB', 'TiB')[power]}"
+        return f"{value:g}s" if self.unit == "seconds" else f"{value:.0f}"
 
     def __str__(self) -> str:
         if self.value is None:
             return "not set"
-        return f"{self.value:.0f}, {'by' if self.enforced else 'not enforced:'} {self.by}"
+        return f"{self.amount}, {'by' if self.enforced else 'not enforced:'} {self.by}"
 
 
 def enforcement(settings: Settings) -> dict[str, Enforcement]:
     limits, isolated = settings.limits, settings.level.isolated
     if isolated and os.getuid() != 0:
-        processes = Enforcement(limits.processes, True, "RLIMIT_NPROC")
+        processes = (True, "RLIMIT_NPROC")
     elif _available("pids"):
-        processes = Enforcement(limits.processes, True, _BY_CGROUP)
+        processes = (True, _BY_CGROUP)
     else:
-        processes = Enforcement(limits.processes, False, "it needs a cgroup, for root or without a sandbox")
+        processes = (False, "it needs a cgroup, for root or without a sandbox")
     if limits.memory and _available("memory"):
-        memory = Enforcement(limits.memory, True, _BY_CGROUP)
+        memory = (True, _BY_CGROUP)
     else:
-        memory = Enforcement(
-            limits.memory, False, "without a cgroup, RLIMIT_DATA caps only each process's heap"
-        )
+        memory = (False, "without a cgroup, RLIMIT_DATA caps only each process's heap")
+    cpu_time = (limits.cpu_time is not None, "RLIMIT_CPU, for each process")
+    tmp = (isolated, "the size of each tmpfs" if isolated else "there is no private /tmp")
     return {
-        "processes": processes,
-        "memory": memory,
-        "cpu_time": Enforcement(limits.cpu_time, limits.cpu_time is not None, "RLIMIT_CPU, for each process"),
-        "tmp": Enforcement(
-            limits.tmp, isolated, "the size of each tmpfs" if isolated else "there is no private /tmp"
-        ),
+        "processes": Enforcement(limits.processes, *processes, "processes"),
+        "memory": Enforcement(limits.memory, *memory, "bytes"),
+        "cpu_time": Enforcement(limits.cpu_time, *cpu_time, "seconds"),
+        "tmp": Enforcement(limits.tmp, *tmp, "bytes"),
     }
 
 
@@ -65,7 +73,7 @@ def require(settings: Settings) -> dict[str, Enforcement]:
 
 
 @contextlib.contextmanager
-def limited(sandbox: Sandbox, found: dict[str, Enforcement]) -> Iterator[None]:
+def limited(sandbox: Sandbox, found: dict[str, Enforcement], tell: Callable[[str], None]) -> Iterator[None]:
     """Put a waiting sandbox under its limits. Leaving the context ends it."""
     values = {name: int(limit.value or 0) for name, limit in found.items() if limit.enforced or limit.value}
     grouped = {
@@ -84,4 +92,9 @@ def limited(sandbox: Sandbox, found: dict[str, Enforcement]) -> Iterator[None]:
             yield
         finally:
             sandbox.close()
+            starved = group.starved()
             group.remove()
+        if starved:
+            tell(
+                f"`limits.memory` is {found['memory'].amount}, and processes were killed for passing it: {starved}"
+            )

@@ -72,6 +72,8 @@ class Survey:
             )
         )
         read, write = _resolve(grants, settings.files.read), _resolve(grants, settings.files.write)
+        if job.purpose != "internal":
+            job = replace(job, additions=(additions := self.toolchains.additions | additions))
         if job.purpose == "session":
             programs = (job.argv[0], *job.programs, system.INTERPRETER)
             executed = [path for name in programs for path in self.toolchains.add_program(name)]

@@ -11,6 +11,7 @@ from adapters.linux.evidence import mounts_of
 _PREFIX = "govern-"
 # The file that holds each limit, and the one that keeps swap from getting round it, in v2 and in v1.
 _LIMIT_FILES = {"memory": ("memory.max", "memory.limit_in_bytes"), "pids": ("pids.max",)}
+_MEMORY_EVENTS = ("memory.events", "memory.oom_control")
 _V2_SWAP, _V1_SWAP = "memory.swap.max", "memory.memsw.limit_in_bytes"
 
 
@@ -39,6 +40,12 @@ class Cgroup:
     def add(self, pid: int) -> None:
         for directory in self._directories:
             _write(directory / "cgroup.procs", pid)
+
+    def starved(self) -> int:
+        """How many processes the kernel has killed for want of memory."""
+        files = [directory / name for directory in self._directories for name in _MEMORY_EVENTS]
+        lines = [line for file in files if file.exists() for line in file.read_text().splitlines()]
+        return sum(int(line.split()[1]) for line in lines if line.startswith("oom_kill "))
 
     def remove(self) -> None:
         for directory in self._directories:

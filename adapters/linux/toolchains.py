@@ -1,14 +1,18 @@
 """Find what the programs on PATH need, and no more: credentials often lie beside them."""
 
+import json
 import os
+import re
 import struct
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from adapters.linux.paths import Resolver
-from policy.plan import within
+from adapters.storage.files import read_bounded
+from policy.plan import INSIDE, Additions, File, within
 
 MAX_INTERPRETERS = 4
+MAX_SETTINGS_BYTES = 1024 * 1024
 _PT_INTERP = 3
 # What an installation prefix holds besides its settings and credentials.
 _PREFIX_PARTS = ("bin", "lib", "lib64", "libexec", "include", "pyvenv.cfg")
@@ -49,6 +53,11 @@ class Toolchains:
         self._add("/nix/store")
         for entry in self.search:
             self._add_directory(entry)
+        # The private home is not the person's, so what tools look for there is handed over.
+        self.additions = self._default_versions(environ) | self._user_packages()
+        if self.which("uv"):
+            # The cache and the workspace are two mounts, and uv warns whenever it cannot link between them.
+            self.additions |= Additions(env={"UV_LINK_MODE": "copy"})
 
     def add_program(self, name: str) -> list[str]:
         """Share a program's installation. Returns the files that starting it executes."""
@@ -71,6 +80,35 @@ class Toolchains:
         candidates = [os.path.abspath(name)] if "/" in name else [f"{entry}/{name}" for entry in self.search]
         return next((path for path in candidates if os.path.isfile(path) and os.access(path, os.X_OK)), None)
 
+    def _default_versions(self, environ: Mapping[str, str]) -> Additions:
+        """Without these a shim fails, or silently runs the system's version."""
+        additions = Additions()
+        if self.env.keys() & {"ASDF_DATA_DIR", "MISE_DATA_DIR"} and (
+            listed := self._read(f"{self._home}/.tool-versions")
+        ):
+            additions |= _in_home(".tool-versions", listed)
+        if "MISE_DATA_DIR" in self.env:
+            # mise's record of trusted projects stays outside, and a sandbox runs the workspace's code anyway.
+            additions |= Additions(env={"MISE_TRUSTED_CONFIG_PATHS": "/"})
+            base = environ.get("XDG_CONFIG_HOME") or f"{self._home}/.config"
+            folder = environ.get("MISE_CONFIG_DIR") or f"{base}/mise"
+            if settings := self._read(environ.get("MISE_GLOBAL_CONFIG_FILE") or f"{folder}/config.toml"):
+                additions |= _in_home(".config/mise/conf.d/host.toml", _mise_tools(settings))
+        return additions
+
+    def _user_packages(self) -> Additions:
+        """What `pip install --user` put beside ~/.local/bin. The sandbox's own user site stays writable."""
+        additions, lib = Additions(), f"{self._home}/.local/lib"
+        for site in sorted(Path(lib).glob("python3*/site-packages")) if lib in self.paths else ():
+            additions |= _in_home(f"{site.relative_to(self._home)}/host.pth", f"{site}\n")
+        return additions
+
+    def _read(self, path: str) -> str:
+        try:
+            return read_bounded(Path(self._resolver.resolve(path)), MAX_SETTINGS_BYTES, follow=False).decode()
+        except (OSError, ValueError):
+            return ""
+
     def _is_shared(self, name: str) -> bool:
         real = os.path.realpath(self.which(name) or "/")
         return any(within(real, path) for path in ("/usr", *self.paths))
@@ -86,7 +124,8 @@ class Toolchains:
         directory = self._resolver.find(entry)
         if directory is None or within(directory, "/usr") or not os.path.isdir(directory):
             return
-        self._add_prefix(directory)
+        # condabin/conda is a script for the base environment, which an active one takes off PATH.
+        self._add_prefix(re.sub("/condabin$", "/bin", directory))
         self._add(directory)
         if os.access(directory, os.R_OK) and not self._resolver.writable(directory):
             for link in [item.path for item in os.scandir(directory) if item.is_symlink()]:
@@ -118,6 +157,28 @@ class Toolchains:
             self._add(f"{prefix}/{part}")
         if os.path.exists(f"{prefix}/pyvenv.cfg") and (python := self._resolver.find(f"{directory}/python")):
             self._add_installation(python)
+
+
+def _in_home(name: str, content: str) -> Additions:
+    target = f"{INSIDE}/toolchains/{name}"
+    return Additions(files=(File(target, content),), home_links={name: target})
+
+
+def _mise_tools(settings: str) -> str:
+    """Only the versions: the rest of mise's settings may hold secrets."""
+    import tomllib
+
+    lines = ["[tools]"]
+    try:
+        for name, wanted in tomllib.loads(settings).get("tools", {}).items():
+            choices = wanted if isinstance(wanted, list) else [wanted]
+            versions = [
+                str(each.get("version", "latest") if isinstance(each, dict) else each) for each in choices
+            ]
+            lines.append(f"{json.dumps(name)} = {json.dumps(versions)}")
+    except (tomllib.TOMLDecodeError, AttributeError):
+        pass  # mise itself reports this to the person.
+    return "\n".join([*lines, ""])
 
 
 def _interpreters(program: str) -> Iterator[str]:

@@ -1,6 +1,7 @@
 """What ordinary programs need works inside, with no settings."""
 
 import sysconfig
+import tempfile
 
 import pytest
 
@@ -35,7 +36,8 @@ if __name__ == "__main__":
 
 def test_processes_threads_terminals_and_a_local_server_work(anyone):
     anyone.write("chores.py", CHORES)
-    result = anyone.govern("run", "--", PYTHON, "chores.py")
+    with tempfile.NamedTemporaryFile(dir="/dev/shm"):
+        result = anyone.govern("run", "--", PYTHON, "chores.py")
     assert result.stdout.splitlines() == [
         *(f"{method} [1, 2]" for method in ("fork", "spawn", "forkserver")),
         "asyncio None",

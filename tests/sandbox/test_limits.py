@@ -1,4 +1,11 @@
-from support.person import GOVERN, PYTHON, assert_refused
+import re
+import tempfile
+from pathlib import Path
+
+import pytest
+
+from support.kernel import named
+from support.person import GOVERN, PYTHON, assert_refused, eventually
 
 FORKS = (
     "import os, time\nmade = 0\ntry:\n    while made < 40:\n"
@@ -38,3 +45,46 @@ def test_a_required_limit_that_cannot_be_enforced_is_a_refusal(root):
     without = ("unshare", "-m", "sh", "-c", 'umount -R /sys/fs/cgroup && exec "$@"', "sh", GOVERN)
     assert_refused(root.host(*without, "run", "--", "true"), "LIMIT_UNENFORCEABLE")
     assert "not enforced" in root.host(*without, "status").stdout
+
+
+def test_status_and_doctor_say_what_enforces_each_limit(person):
+    person.configure("[limits]\nprocesses = 100\ncpu_time = '90s'\ntmp = '1.5GiB'")
+    (check,) = [check for check in person.json("doctor")["checks"] if check["name"] == "limits"]
+    for said in (person.govern("status").stdout, check["detail"]):
+        for words in ("100, by RLIMIT_NPROC", "90s, by RLIMIT_CPU", "1536MiB, by the size of each tmpfs"):
+            assert words in said
+
+
+@pytest.fixture
+def delegated(root, person):
+    """A memory cgroup that belongs to the ordinary user, and the argv that starts govern in it."""
+    own = re.search(r"^\d+:memory:(.*)$", Path("/proc/self/cgroup").read_text(), re.MULTILINE)
+    if not own:
+        pytest.skip("needs the v1 memory controller: under v2, only the init system can delegate one")
+    group = Path(tempfile.mkdtemp(prefix="fixture-", dir=f"/sys/fs/cgroup/memory{own[1]}"))
+    for path in (group, group / "cgroup.procs"):
+        person.own(path)
+    yield group, ("sh", "-c", f'echo $$ >{group}/cgroup.procs && exec "$@"', "sh", GOVERN)
+    for path in (*group.glob("govern-*"), group):
+        path.rmdir()
+
+
+@pytest.mark.slow
+def test_a_delegated_cgroup_caps_the_whole_tree_and_is_cleaned_up_after_a_crash(person, delegated):
+    group, govern = delegated
+    # Each of the three would fit alone.
+    hold = f"{PYTHON} -c 'import time; x = b\"x\" * (45 << 20); time.sleep(2); print(1)'"
+    argv = ("run", "--", "sh", "-c", f"{hold} & {hold} & {hold}; wait")
+    person.configure("[limits]\nmemory = '100MiB'")
+    assert person.govern(*argv).stdout.split() == ["1"] * 3
+
+    person.configure("[limits]\nmemory = '100MiB'\nrequired = ['memory']")
+    assert_refused(person.govern(*argv), "LIMIT_UNENFORCEABLE")
+    session = person.spawn(*govern, "run", "--", "sleep", "60")
+    named(session, "sleep")
+    session.kill()
+    session.wait()
+    eventually(lambda: [(path / "cgroup.procs").read_text() for path in group.glob("govern-*")] == [""])
+    result = person.host(*govern, *argv)
+    assert (len(result.stdout.split()) < 3, "`limits.memory` is 100MiB" in result.stderr) == (True, True)
+    assert list(group.glob("govern-*")) == []
