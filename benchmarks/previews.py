@@ -95,9 +95,8 @@ def main():
             trials[name] = Trial(len(log), 1 - len(preview) / len(log), kept, plain)
             if options.show and name.startswith(options.show):
                 print(f"--- {name}\n{preview.decode()}")
-    print(
-        f"{'':25}{'cause kept by':>24}\n{'':8}{'logs':>6}{'KiB':>11}{'preview':>9}{'head-and-tail':>15}{'least reduction':>17}"
-    )
+    print(f"{'cause kept by':>49}")
+    print(f"{'logs':>14}{'KiB':>11}{'preview':>9}{'head-and-tail':>15}{'least reduction':>17}")
     for group in (*(tool.name for tool in TOOLS), *POSITIONS):
         summarise(group, [trial for name, trial in trials.items() if group in name.split("-")])
     met = summarise("all", list(trials.values()))

@@ -7,6 +7,7 @@ from typing import Any
 from attest.chain import Entry
 from attest.receipt import ending
 from policy.events import Kind
+from policy.network import authority
 from policy.results import short_id
 from policy.text import command_line, visible
 
@@ -67,8 +68,12 @@ def _phrase(entry: Entry, data: dict[str, Any]) -> str:
             return f"{data['id']} {data['state']}: {command_line(data['argv'])}"
         case Kind.LOCKDOWN:
             return ": ".join(filter(None, (data["action"], data.get("code"), data.get("message"))))
+        case Kind.CONNECTION if "error" in data:
+            return str(data["error"])
         case Kind.CONNECTION:
-            return f"{data['host']}:{data['port']}, {data['sent']} bytes sent, {data['received']} received"
+            where = authority(data["host"], data["port"]) + " (published)" * bool(data.get("published"))
+            where += f" (service {data['service']})" if "service" in data else ""
+            return f"{where}, {data['sent']} bytes sent, {data['received']} received"
         case Kind.TOOL_CALL:
             return f"{data['host']} {data['tool']}: {data['decision']}"
         case Kind.RECOVERY:

@@ -128,7 +128,7 @@ def _worded(source: Source) -> dict[str, Clue]:
     found: dict[str, Clue] = {}
     shares = [math.ceil(most / (source.size // MIB + 1)) for most in MAX_WEIGHED]
     sieves = list(zip(_sieves(), shares, strict=True))
-    for clues in source.spread(lambda chunk: _worded_in(*chunk, sieves), source.chunks()):
+    for clues in source.spread(lambda chunk: _worded_in(sieves, *chunk), source.chunks()):
         for key, clue in clues.items():
             if (known := found.setdefault(key, clue)) is not clue:
                 known.count += clue.count
@@ -137,7 +137,7 @@ def _worded(source: Source) -> dict[str, Clue]:
     return found
 
 
-def _worded_in(offset: int, number: int, chunk: bytes, sieves: _Sieves) -> dict[str, Clue]:
+def _worded_in(sieves: _Sieves, offset: int, number: int, chunk: bytes) -> dict[str, Clue]:
     found: dict[str, Clue] = {}
     counted = 0
     for at, text in _suspects(chunk, sieves):

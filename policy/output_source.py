@@ -8,7 +8,7 @@ from typing import Any
 from policy.units import KIB
 
 _LONG_LINE = 64 * KIB
-_VARYING = re.compile(r"\b[0-9a-f]{7,}\b|\d+")
+_VARYING = re.compile(r"\b[0-9a-f]{7,}\b| {0,12}\d+")
 
 
 @dataclass(frozen=True)
@@ -49,5 +49,5 @@ def count_newlines(data: bytes | bytearray) -> int:
 
 
 def shape(line: str) -> str:
-    """What stays the same when a line is repeated with other counters, times or hashes."""
+    """What stays the same when a line is repeated with other counters, times or hashes, however they are padded."""
     return _VARYING.sub("0", line)

@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from adapters.storage.ledger_files import database_path
+from policy.events import Event, Kind
 from support.ledgers import HOSTILE, denial, ended, fill, hand_over, open_ledger, places_in, sql, started
 from support.person import GOVERN, assert_refused, eventually
 
@@ -32,6 +33,17 @@ def test_show_filters_and_keeps_an_agents_text_on_one_line(person, places):
     assert shown(person, "-n", "3", "--since", "1h")[0]["data"]["message"] == HOSTILE
     assert [entry["seq"] for entry in shown(person, "--workspace", ".", "--since", "2020-01-01")] == [6]
     assert_refused(person.govern("log", "show", "--since", "yesterday"), "USAGE", 2)
+
+
+def test_show_tells_a_connection_that_failed_from_one_that_carried_nothing(person, places):
+    empty = {"host": "api.test", "port": 443, "sent": 0, "received": 0}
+    with open_ledger(places) as ledger:
+        for more in ({"service": "api"}, {"error": "cannot reach api.test:443"}):
+            ledger.append(Event(Kind.CONNECTION, None, None, empty | more))
+    hand_over(person)
+    quiet, failed = person.govern("log", "show").stdout.splitlines()
+    assert quiet.endswith("api.test:443 (service api), 0 bytes sent, 0 received")
+    assert failed.endswith("cannot reach api.test:443")
 
 
 @pytest.mark.slow
