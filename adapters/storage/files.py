@@ -14,7 +14,10 @@ def private_directory(path: Path) -> Path:
     """Make `path` and its missing parents for the owner alone."""
     if not path.is_dir():
         private_directory(path.parent)
-        path.mkdir(mode=0o700, exist_ok=True)
+        try:
+            path.mkdir(mode=0o700, exist_ok=True)
+        except FileExistsError:
+            raise OSError(errno.ENOTDIR, os.strerror(errno.ENOTDIR), str(path)) from None
     return path
 
 

@@ -19,7 +19,7 @@ def holding(places: Places, root: Path) -> Iterator[None]:
     path = private_directory(places.state / "holds") / path_key(root)
     with open(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb", buffering=0) as file:
         fcntl.flock(file, fcntl.LOCK_EX)
-        file.write(bytes(root))
+        file.truncate(file.write(bytes(root)))
         yield
 
 

@@ -35,7 +35,7 @@ def embedded_key(places: Places) -> Ed25519PrivateKey:
         raise Refusal(
             Code.KEY_INVALID,
             f"{path} is not an unencrypted Ed25519 private key in PEM form",
-            hint="restore the file from a backup: the ledger is signed with it",
+            hint="it signs the ledger: restore it from a backup, or remove it and run `govern log recover`",
         ) from None
 
 

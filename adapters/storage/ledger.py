@@ -163,6 +163,8 @@ class Ledger:
                     self._disconnect()
                     if absent:
                         Snapshot(None).require_extends(witness.checkpoint(self._public))
+                        # The witness may have gone with it, but a live run remembers.
+                        Snapshot(None).require_extends(self._known[1] if self._known else None)
                         create(self._path, self._key)
                     self._connection = _open(self._path)
                     self._inode = self._path.stat().st_ino
