@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from typing import Literal
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from pydantic import ValidationError
 
-from attest.envelope import Envelope, Signature, seal
+from attest.envelope import Envelope, Signature, parse_envelope, seal
 from policy.approvals import ASK_AGAIN, Approval, State
+from policy.decoding import Malformed, decode, encoded
 from policy.digest import canonical
-from policy.errors import Code, Refusal
+from policy.errors import Breach, Code, Refusal
 from policy.operation import Frozen, Operation
 
 # A type of its own: the same key signs attestations, and neither may pass for the other.
@@ -25,7 +25,7 @@ SshSigner = Callable[[bytes], bytes]
 SshVerifier = Callable[[bytes, bytes], str | None]
 
 
-class Statement(Frozen):
+class Statement(Frozen, frozen=True, kw_only=True):
     version: Literal[1] = 1
     id: str
     run: str
@@ -56,19 +56,19 @@ class Admitted:
 
 
 def sign(statement: Statement, key: Ed25519PrivateKey | SshSigner) -> str:
-    payload = canonical(statement.model_dump())
+    payload = canonical(encoded(statement))
     if isinstance(key, Ed25519PrivateKey):
-        return seal(payload, key, PAYLOAD_TYPE).model_dump_json()
+        return seal(payload, key, PAYLOAD_TYPE).encode().decode()
     signature = Signature(keyid=SSH_KEY_ID, sig=key(payload))
-    return Envelope(payload=payload, payloadType=PAYLOAD_TYPE, signatures=(signature,)).model_dump_json()
+    return Envelope(payload=payload, payloadType=PAYLOAD_TYPE, signatures=(signature,)).encode().decode()
 
 
 def verify(document: str | None, trusted: Ed25519PublicKey | SshVerifier) -> Signed:
     """The caller's policy chooses what is trusted. The envelope has no say."""
     try:
-        envelope = Envelope.model_validate_json(document or "")
-        statement = Statement.model_validate_json(envelope.payload)
-    except ValidationError:
+        envelope = parse_envelope((document or "").encode())
+        statement = decode(envelope.payload, Statement)
+    except (Breach, Malformed):
         raise _forged("it has no readable signature") from None
     if envelope.payloadType != PAYLOAD_TYPE:
         raise _forged("what was signed is not an approval")

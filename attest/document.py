@@ -6,15 +6,16 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
-from pydantic import BaseModel, ValidationError
+from msgspec import Struct
 
 from attest.envelope import MAX_ENVELOPE_BYTES, Envelope, parse_envelope
 from attest.host import HOST, MAX_HOST_LIFETIME, HostPredicate, HostStatement
 from attest.receipt import MAX_RECEIPT_BYTES, RECEIPT_TYPE, Receipt, verify_receipt
-from attest.statement import LIFETIME, SANDBOX, SandboxPredicate, SandboxStatement
+from attest.statement import LIFETIME, SANDBOX, Kind, SandboxPredicate, SandboxStatement
 from attest.tiber import TiberAttestation, parse_tiber
 from attest.trust import Format, TrustedKey, admit, public_keys
 from attest.verifier import open_statement, require_current, signer
+from policy.decoding import Malformed, decode
 from policy.errors import Breach, Code
 from policy.levels import Level
 
@@ -47,12 +48,8 @@ class Checked:
     key: TrustedKey
 
 
-class _Shape(BaseModel):
-    schemaVersion: object = None
-
-
-class _Typed(BaseModel):
-    predicateType: str
+class _Shape(Struct, frozen=True):
+    schemaVersion: object
 
 
 def check_document(
@@ -103,14 +100,14 @@ def parse_document(document: bytes) -> Envelope | TiberAttestation:
         document = document.decode("utf-16", errors="replace").encode()
     document = document.removeprefix(codecs.BOM_UTF8)
     try:
-        tiber = len(document) <= MAX_ENVELOPE_BYTES and _Shape.model_validate_json(document).model_fields_set
-    except ValidationError:
+        tiber = len(document) <= MAX_ENVELOPE_BYTES and decode(document, _Shape)
+    except Malformed:
         tiber = False
     return parse_tiber(document) if tiber else parse_envelope(document, MAX_RECEIPT_BYTES)
 
 
 def _claim_in(envelope: Envelope, keys: Sequence[TrustedKey]) -> Claim:
-    kind = open_statement(envelope, _Typed, "an in-toto statement").predicateType
+    kind = open_statement(envelope, Kind, "an in-toto statement").predicateType
     if kind == SANDBOX:
         said = open_statement(envelope, SandboxStatement, "a sandbox attestation").predicate
         return Claim("sandbox", said.level, said.workspace, (said.issued_at, said.expires_at, LIFETIME), said)

@@ -5,8 +5,9 @@ from typing import Annotated
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer, ValidationError
+from msgspec import Meta, Struct
 
+from policy.decoding import decode, encode
 from policy.digest import digest_bytes
 from policy.errors import Breach, Code
 
@@ -15,27 +16,15 @@ MAX_ENVELOPE_BYTES = 1 << 20
 MAX_SIGNATURES = 8
 
 
-def _decode(value: object) -> object:
-    # DSSE requires verifiers to accept both the standard and the URL-safe alphabet.
-    return base64.b64decode(value, altchars=b"-_", validate=True) if isinstance(value, str) else value
+class Signature(Struct, frozen=True):
+    keyid: str
+    sig: bytes
 
 
-_Base64 = Annotated[bytes, BeforeValidator(_decode), PlainSerializer(lambda b: base64.b64encode(b).decode())]
-
-
-class Signature(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    keyid: str = ""
-    sig: _Base64
-
-
-class Envelope(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-    payload: _Base64
+class Envelope(Struct, frozen=True):
+    payload: bytes
     payloadType: str
-    signatures: tuple[Signature, ...] = Field(min_length=1, max_length=MAX_SIGNATURES)
+    signatures: tuple[Signature, ...]
 
     def signed_by(self, key: Ed25519PublicKey) -> bool:
         message = _pre_authentication(self.payloadType, self.payload)
@@ -48,7 +37,18 @@ class Envelope(BaseModel):
         return False
 
     def encode(self) -> bytes:
-        return self.model_dump_json().encode()
+        return encode(self)
+
+
+class _SentSignature(Struct, frozen=True):
+    sig: str
+    keyid: str = ""
+
+
+class _Sent(Struct, frozen=True):
+    payload: str
+    payloadType: str
+    signatures: Annotated[list[_SentSignature], Meta(min_length=1, max_length=MAX_SIGNATURES)]
 
 
 def key_id(key: Ed25519PublicKey) -> str:
@@ -56,7 +56,7 @@ def key_id(key: Ed25519PublicKey) -> str:
 
 
 def seal(payload: bytes, key: Ed25519PrivateKey, payload_type: str = IN_TOTO) -> Envelope:
-    signature = Signature.model_construct(
+    signature = Signature(
         keyid=key_id(key.public_key()), sig=key.sign(_pre_authentication(payload_type, payload))
     )
     return Envelope(payload=payload, payloadType=payload_type, signatures=(signature,))
@@ -66,15 +66,20 @@ def parse_envelope(document: bytes, limit: int = MAX_ENVELOPE_BYTES) -> Envelope
     if len(document) > limit:
         raise Breach(Code.ATTESTATION_MALFORMED, f"the envelope is larger than {limit} bytes")
     try:
-        return Envelope.model_validate_json(document)
-    except ValidationError as error:
+        sent = decode(document, _Sent)
+        signatures = tuple(Signature(each.keyid, _bytes(each.sig)) for each in sent.signatures)
+        return Envelope(_bytes(sent.payload), sent.payloadType, signatures)
+    except ValueError as error:
         raise malformed("a DSSE envelope", error) from None
 
 
-def malformed(expected: str, error: ValidationError) -> Breach:
-    first = error.errors()[0]
-    where = ".".join(map(str, first["loc"])) or "document"
-    return Breach(Code.ATTESTATION_MALFORMED, f"this is not {expected} ({where}: {first['msg']})")
+def malformed(expected: str, error: ValueError) -> Breach:
+    return Breach(Code.ATTESTATION_MALFORMED, f"this is not {expected} ({error})")
+
+
+def _bytes(text: str) -> bytes:
+    # DSSE requires verifiers to accept both the standard and the URL-safe alphabet.
+    return base64.b64decode(text, altchars=b"-_", validate=True)
 
 
 def _pre_authentication(payload_type: str, payload: bytes) -> bytes:

@@ -4,12 +4,11 @@ from collections.abc import Iterator, Sequence
 from datetime import datetime, timedelta
 from typing import Final, Literal
 
-from pydantic import AwareDatetime, Field
-
 from attest.containment import exposure_findings
 from attest.corroboration import network_findings, reachable
 from attest.evidence import LOOPBACK, Evidence, MountEntry, Network
-from attest.statement import Observed, Part, Process, Subject, encode_statement, subject, witness
+from attest.statement import Observed, Part, Process, Statement, encode_statement, subject, witness
+from policy.decoding import Moment
 from policy.digest import digest_json
 from policy.errors import Breach, Code
 from policy.levels import Level
@@ -25,20 +24,18 @@ _SCRATCH = ("/tmp", "/var/tmp")
 _INTERFACES = ("proc", "devpts", "mqueue", "hugetlbfs", "cgroup2")
 
 
-class HostPredicate(Part):
+class HostPredicate(Part, frozen=True):
     level: Level
     workspace: str
     boot_id: str
     # The pid is the one that the process has inside.
     process: Process
-    issued_at: AwareDatetime
-    expires_at: AwareDatetime
+    issued_at: Moment
+    expires_at: Moment
     observed: Observed
 
 
-class HostStatement(Part):
-    type: Literal["https://in-toto.io/Statement/v1"] = Field(alias="_type")
-    subject: tuple[Subject, ...]
+class HostStatement(Statement, frozen=True):
     predicateType: Literal["urn:govern:attestation:host:v1"]
     predicate: HostPredicate
 

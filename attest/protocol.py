@@ -2,54 +2,49 @@
 
 from typing import Literal
 
-from pydantic import ValidationError
-
 from attest.envelope import MAX_ENVELOPE_BYTES
 from attest.statement import Challenge, Part
+from policy.decoding import Malformed, decode, encode
 from policy.errors import Breach, Code, Overdue, Refusal
 from policy.text import portable
 
 
-class _Request(Part):
+class _Request(Part, frozen=True):
     version: Literal[1]
     challenge: Challenge
 
 
-class _Cause(Part):
+class _Cause(Part, frozen=True):
     code: str
     message: str
 
 
-class _Declined(Part):
+class _Declined(Part, frozen=True):
     error: _Cause
 
 
 def encode_request(challenge: Challenge) -> bytes:
-    return _Request(version=1, challenge=challenge).model_dump_json().encode()
+    return encode(_Request(version=1, challenge=challenge))
 
 
 def parse_request(request: bytes) -> Challenge:
     if len(request) > MAX_ENVELOPE_BYTES:
         raise Breach(Code.ATTESTATION_REFUSED, f"the request is larger than {MAX_ENVELOPE_BYTES} bytes")
     try:
-        return _Request.model_validate_json(request).challenge
-    except ValidationError:
+        return decode(request, _Request).challenge
+    except Malformed:
         raise Breach(Code.ATTESTATION_REFUSED, "the request is not a challenge of version 1") from None
 
 
 def encode_refusal(refusal: Refusal) -> bytes:
-    return (
-        _Declined(error=_Cause(code=refusal.code, message=portable(refusal.message)))
-        .model_dump_json()
-        .encode()
-    )
+    return encode(_Declined(_Cause(refusal.code, portable(refusal.message))))
 
 
 def document_in(answer: bytes) -> bytes:
     """The answer, for the verifier to judge, unless the attester declined."""
     try:
-        cause = _Declined.model_validate_json(answer).error
-    except ValidationError:
+        cause = decode(answer, _Declined).error
+    except Malformed:
         return answer
     if cause.code == Code.ATTESTATION_MISSING:
         raise Overdue(Code.ATTESTATION_MISSING, f"the external attester could not answer: {cause.message}")

@@ -5,11 +5,13 @@ from enum import StrEnum
 from typing import Any, Literal
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from msgspec import Struct
 
 from attest.chain import Checkpoint, Entry
-from attest.envelope import IN_TOTO, Envelope, key_id, malformed, seal
-from attest.statement import STATEMENT
+from attest.envelope import Envelope, key_id, seal
+from attest.statement import STATEMENT, Statement
+from attest.verifier import open_statement
+from policy.decoding import convert, encoded
 from policy.denials import group_denials
 from policy.digest import canonical
 from policy.errors import Breach, Code
@@ -30,17 +32,13 @@ class Containment(StrEnum):
     NOTHING_RAN = "nothing-ran"
 
 
-class _Model(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
-
-class Output(_Model):
+class Output(Struct, frozen=True, kw_only=True):
     id: str
     bytes: int | None = None
     redacted: bool = False
 
 
-class Launch(_Model):
+class Launch(Struct, frozen=True, kw_only=True):
     sandbox: str
     time: str
     purpose: str | None = None
@@ -62,7 +60,7 @@ class Launch(_Model):
         return {name: each for name, each in (("stdout", self.stdout), ("stderr", self.stderr)) if each}
 
 
-class Receipt(_Model):
+class Receipt(Struct, frozen=True, kw_only=True):
     run: str
     workspace: str | None = None
     argv: tuple[str, ...] = ()
@@ -95,12 +93,7 @@ class Receipt(_Model):
         return [visible(line) for line in lines]
 
 
-class _Typed(_Model):
-    predicateType: str
-
-
-class _Statement(_Model):
-    type: Literal["https://in-toto.io/Statement/v1"] = Field(alias="_type")
+class _Statement(Statement, frozen=True):
     predicateType: Literal["urn:govern:receipt:v1"]
     predicate: Receipt
 
@@ -127,7 +120,7 @@ def draw_up(run: str, entries: Sequence[Entry], checkpoint: Checkpoint, *, alive
     return Receipt(
         run=run,
         workspace=next((entry.workspace for entry in entries if entry.run == run), None),
-        argv=start.get("argv", ()),
+        argv=tuple(start.get("argv", ())),
         level=start.get("level"),
         attester=start.get("attester"),
         policy=start.get("policy"),
@@ -138,7 +131,7 @@ def draw_up(run: str, entries: Sequence[Entry], checkpoint: Checkpoint, *, alive
         exit_code=end.get("exit_code"),
         plans={plan["digest"]: plan["plan"] for plan in of(Kind.PLAN)},
         verdicts=tuple(of(Kind.VERDICT)),
-        launches=tuple(map(Launch.model_validate, launches)),
+        launches=convert(launches, tuple[Launch, ...]),
         exceptions=tuple(of(Kind.APPROVAL)),
         lockdowns=tuple(of(Kind.LOCKDOWN)),
         denials=tuple(group_denials((e.data, e.count) for e in entries if e.kind == Kind.DENIAL)),
@@ -186,17 +179,9 @@ def sign_receipt(receipt: Receipt, key: Ed25519PrivateKey) -> Envelope:
             for name, digest in subjects.items()
         ],
         "predicateType": RECEIPT_TYPE,
-        "predicate": receipt.model_dump(mode="json"),
+        "predicate": encoded(receipt),
     }
     return seal(canonical(statement), key)
-
-
-def is_receipt(envelope: Envelope) -> bool:
-    """Whether the envelope says that it is a receipt. This verifies nothing."""
-    try:
-        return _Typed.model_validate_json(envelope.payload).predicateType == RECEIPT_TYPE
-    except ValidationError:
-        return False
 
 
 def verify_receipt(envelope: Envelope, keys: Iterable[Ed25519PublicKey]) -> Receipt:
@@ -214,9 +199,4 @@ def verify_receipt(envelope: Envelope, keys: Iterable[Ed25519PublicKey]) -> Rece
             "the receipt was not signed by any of the keys given",
             hint="ask its issuer for the output of `govern receipt --public-key`",
         )
-    if envelope.payloadType != IN_TOTO:
-        raise Breach(Code.ATTESTATION_MALFORMED, "the envelope does not hold an in-toto statement")
-    try:
-        return _Statement.model_validate_json(envelope.payload).predicate
-    except ValidationError as error:
-        raise malformed("a receipt", error) from None
+    return open_statement(envelope, _Statement, "a receipt").predicate

@@ -1,12 +1,12 @@
 """The in-toto statement that attests one sandbox."""
 
-import json
 from datetime import datetime, timedelta
-from typing import Any, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from msgspec import Meta, Struct, field, structs
 
 from attest.evidence import Evidence
+from policy.decoding import Moment, encode
 from policy.levels import Level
 from policy.plan import Plan
 from policy.text import portable
@@ -18,28 +18,27 @@ LIFETIME = timedelta(seconds=60)
 AttesterKind = Literal["embedded", "external"]
 
 
-class Part(BaseModel):
-    # in-toto asks consumers to ignore the fields that they do not know.
-    model_config = ConfigDict(frozen=True, serialize_by_alias=True, defer_build=True)
+class Part(Struct, frozen=True):
+    """Fields that it does not know are ignored, as in-toto asks."""
 
 
-class Claimed(Part):
+class Claimed(Part, frozen=True):
     """What the attester was told. It cannot be seen from outside; the probes corroborate it."""
 
-    plan: str = Field(pattern=r"^sha256:[0-9a-f]{64}$")
+    plan: Annotated[str, Meta(pattern=r"^sha256:[0-9a-f]{64}\Z")]
     landlock_abi: int
     seccomp: str | None
     egress: tuple[str, ...]
 
 
-class Challenge(Part):
+class Challenge(Part, frozen=True):
     level: Level
     workspace: str
     nonce: str
     claimed: Claimed
 
 
-class Observed(Part):
+class Observed(Part, frozen=True):
     """What the attester saw for itself."""
 
     namespaces: dict[str, int]
@@ -51,46 +50,50 @@ class Observed(Part):
     seccomp_filters: int
 
 
-class Process(Part):
+class Process(Part, frozen=True):
     pid: int
     started: int
 
 
-class SandboxPredicate(Challenge):
+class SandboxPredicate(Challenge, frozen=True):
     boot_id: str
     process: Process
-    issued_at: AwareDatetime
-    expires_at: AwareDatetime
+    issued_at: Moment
+    expires_at: Moment
     attester: AttesterKind
     observed: Observed
 
 
-class Subject(Part):
+class Subject(Part, frozen=True):
     name: str
     digest: dict[str, str]
 
 
-class SandboxStatement(Part):
-    type: Literal["https://in-toto.io/Statement/v1"] = Field(alias="_type")
+class Statement(Part, frozen=True):
+    type: Literal["https://in-toto.io/Statement/v1"] = field(name="_type")
     subject: tuple[Subject, ...]
+
+
+class Kind(Part, frozen=True):
+    """What any statement says that it is."""
+
+    predicateType: str
+
+
+class SandboxStatement(Statement, frozen=True):
     predicateType: Literal["urn:govern:attestation:sandbox:v1"]
     predicate: SandboxPredicate
 
 
-# What follows builds no schema but the statement's own: each costs every launch a few milliseconds.
-
-
 def challenge_for(plan: Plan, nonce: str) -> Challenge:
-    claimed = Claimed.model_construct(
+    claimed = Claimed(
         plan=plan.digest, landlock_abi=plan.landlock_abi, seccomp=plan.seccomp, egress=plan.allow
     )
-    return Challenge.model_construct(
-        level=plan.level, workspace=portable(plan.workspace), nonce=nonce, claimed=claimed
-    )
+    return Challenge(level=plan.level, workspace=portable(plan.workspace), nonce=nonce, claimed=claimed)
 
 
-def subject(name: str, digest: str) -> dict[str, Any]:
-    return {"name": name, "digest": {"sha256": digest.removeprefix("sha256:")}}
+def subject(name: str, digest: str) -> Subject:
+    return Subject(name, {"sha256": digest.removeprefix("sha256:")})
 
 
 def witness(evidence: Evidence, boot_id: str, now: datetime, lifetime: timedelta) -> dict[str, Any]:
@@ -112,9 +115,9 @@ def witness(evidence: Evidence, boot_id: str, now: datetime, lifetime: timedelta
     }
 
 
-def encode_statement(kind: str, about: dict[str, Any], predicate: dict[str, Any]) -> bytes:
+def encode_statement(kind: str, about: Subject, predicate: dict[str, Any]) -> bytes:
     statement = {"_type": STATEMENT, "subject": [about], "predicateType": kind, "predicate": predicate}
-    return json.dumps(statement, separators=(",", ":")).encode()
+    return encode(statement)
 
 
 def state(
@@ -122,8 +125,7 @@ def state(
 ) -> bytes:
     """The payload that an attester signs."""
     predicate = {
-        **vars(challenge),
-        "claimed": vars(challenge.claimed),
+        **structs.asdict(challenge),
         "attester": attester,
         **witness(evidence, boot_id, now, LIFETIME),
     }

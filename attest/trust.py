@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 from datetime import datetime
 from enum import StrEnum
-from functools import cached_property
-from typing import Any, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from pydantic import AwareDatetime, BaseModel, ConfigDict, Field
+from msgspec import Meta, Struct
 
 from attest.envelope import key_id
+from policy.decoding import Moment
 from policy.errors import Breach, Code
 from policy.levels import Level
 
@@ -22,26 +22,24 @@ class Format(StrEnum):
     TIBER = "tiber"
 
 
-class TrustedKey(BaseModel):
-    # An unknown field may be a limit that a later version added: ignoring it would widen the trust.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-    name: str = Field(min_length=1, max_length=MAX_NAME)
-    ed25519: str = Field(pattern=r"^[0-9a-f]{64}$")
+# An unknown field may be a limit that a later version added: ignoring it would widen the trust.
+class TrustedKey(Struct, frozen=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(min_length=1, max_length=MAX_NAME)]
+    ed25519: Annotated[str, Meta(pattern=r"^[0-9a-f]{64}\Z")]
     format: Format = Format.GOVERN
     levels: tuple[Level, ...] = tuple(Level)
-    expires_at: AwareDatetime | None = None
+    expires_at: Moment | None = None
     revoked: bool = False
 
     @classmethod
     def of(cls, name: str, public: Ed25519PublicKey, **scope: Any) -> Self:
         return cls(name=name, ed25519=public.public_bytes_raw().hex(), **scope)
 
-    @cached_property
+    @property
     def public(self) -> Ed25519PublicKey:
         return Ed25519PublicKey.from_public_bytes(bytes.fromhex(self.ed25519))
 
-    @cached_property
+    @property
     def id(self) -> str:
         return key_id(self.public)
 

@@ -3,17 +3,14 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 from datetime import datetime, timedelta
-from typing import TypeVar
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
-from pydantic import BaseModel, ValidationError
 
 from attest.envelope import IN_TOTO, Envelope, malformed, parse_envelope
 from attest.evidence import Evidence
 from attest.statement import LIFETIME, Challenge, SandboxPredicate, SandboxStatement, subject
+from policy.decoding import Malformed, Shape, decode
 from policy.errors import Breach, Code
-
-Statement = TypeVar("Statement", bound=BaseModel)
 
 
 @dataclass(frozen=True)
@@ -53,8 +50,7 @@ def verify(
         )
     if said.level is not challenge.level:
         raise Breach(Code.ATTESTATION_WRONG_LEVEL, f"the attestation is for the level {said.level}")
-    subjects = [vars(each) for each in statement.subject]
-    if vars(said.claimed) != vars(challenge.claimed) or subjects != [subject("plan", challenge.claimed.plan)]:
+    if said.claimed != challenge.claimed or statement.subject != (subject("plan", challenge.claimed.plan),):
         raise Breach(Code.ATTESTATION_WRONG_PLAN, "the attestation is for another plan")
 
     # 6. It is about this very sandbox.
@@ -78,12 +74,12 @@ def signer(envelope: Envelope, keys: Mapping[str, Ed25519PublicKey]) -> str:
     raise Breach(Code.ATTESTATION_KEY_UNKNOWN, "no trusted key signed this")
 
 
-def open_statement(envelope: Envelope, model: type[Statement], expected: str) -> Statement:
+def open_statement(envelope: Envelope, shape: type[Shape], expected: str) -> Shape:
     if envelope.payloadType != IN_TOTO:
         raise Breach(Code.ATTESTATION_MALFORMED, "the envelope does not hold an in-toto statement")
     try:
-        return model.model_validate_json(envelope.payload)
-    except ValidationError as error:
+        return decode(envelope.payload, shape)
+    except Malformed as error:
         raise malformed(expected, error) from None
 
 

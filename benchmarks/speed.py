@@ -30,7 +30,7 @@ from policy.settings import Output
 
 GOVERN = str(Path(sys.executable).with_name("govern"))
 PYTHON = os.path.realpath(sys.executable)
-BWRAP = "bwrap --unshare-all --die-with-parent --ro-bind / / --dev /dev --proc /proc --".split()
+BWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--dev", "/dev", "--proc", "/proc", "--"]
 ROUNDS = 31
 # An agent thinks between calls. The pause also keeps one contender's clean-up out of the next one's time.
 PAUSE = 0.15
@@ -50,7 +50,11 @@ for line in sys.stdin:
     print(time.perf_counter() - start, flush=True)
 """
 CPU_JOB = ["sh", "-c", "head -c 4M library.tar | xz -6 -T1 | wc -c"]
-FILE_JOB = ["sh", "-c", "for i in 1 2 3 4; do mkdir t; tar xf library.tar -C t; grep -rc def t; rm -r t; done"]
+FILE_JOB = [
+    "sh",
+    "-c",
+    "for i in 1 2 3 4; do mkdir t; tar xf library.tar -C t; grep -rc def t; rm -r t; done",
+]
 
 
 class Timer:
@@ -116,7 +120,10 @@ def calls(base: Path, peers: Mapping[str, list[str]]) -> None:
         call = partial(inside, "govern", "exec", "true")
         found = medians(
             {
-                **{name: partial(host, *argv, "true") for name, argv in {"bubblewrap": BWRAP, **peers}.items()},
+                **{
+                    name: partial(host, *argv, "true")
+                    for name, argv in {"bubblewrap": BWRAP, **peers}.items()
+                },
                 "govern run": partial(host, GOVERN, "run", "--", "true"),
                 "govern exec": call,
                 "govern exec, back to back": lambda: [call() for _ in range(3)][-1],
@@ -137,7 +144,9 @@ def calls(base: Path, peers: Mapping[str, list[str]]) -> None:
 def jobs(base: Path, _: object) -> None:
     home = make_home(base)
     library = sysconfig.get_path("stdlib")
-    subprocess.run(["tar", "cf", home / "project/library.tar", "--exclude=*.a", "-C", library, "."], check=True)
+    subprocess.run(
+        ["tar", "cf", home / "project/library.tar", "--exclude=*.a", "-C", library, "."], check=True
+    )
     with Timer(home) as host, session(home) as inside:
         for name, argv in {"xz": CPU_JOB, "tar, grep and rm": FILE_JOB}.items():
             found = medians({f"{name} inside": partial(inside, *argv), "outside": partial(host, *argv)})

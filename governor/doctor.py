@@ -72,7 +72,7 @@ class Doctor:
         self._places = places
         self._chosen = chosen
         self._workspace: Workspace | None = None
-        self._settings = Settings.model_construct()
+        self._settings = Settings()
 
     def examine(self) -> list[Check]:
         self._check("settings", self._load_settings)
@@ -116,9 +116,9 @@ class Doctor:
         policy = load_policy(self._places, self._workspace or Workspace(self._places.state))
         # The sandbox is the doctor's own: only how it is isolated, attested and limited comes from the settings.
         kept = {name: getattr(policy.settings, name) for name in ("level", "attestation", "limits")}
-        self._settings = self._settings.model_copy(update=kept)
+        self._settings = self._settings.changed(**kept)
         if not policy.settings.level.isolated:
-            self._settings = self._settings.model_copy(update={"level": Level.NETWORK})
+            self._settings = self._settings.changed(level=Level.NETWORK)
             raise _Caveat(
                 "the level is host-trusted, so sessions have no sandbox", "unset `level` to have one"
             )

@@ -16,6 +16,7 @@ from policy import document
 from policy.errors import Code, Refusal
 from policy.events import Event, Kind
 from policy.settings import Document
+from policy.tables import Misfit, read
 
 
 def parse_assignment(key: str, words: Sequence[str]) -> Any:
@@ -25,10 +26,10 @@ def parse_assignment(key: str, words: Sequence[str]) -> Any:
         readings = [_as_toml(words[0]), words[0], *readings]
     for reading in readings:
         try:
-            Document.model_validate(_nested(key, reading))
-        except ValueError as error:
+            read(Document, _nested(key, reading))
+        except Misfit as misfit:
             # The rest of a table, such as a command's argv, may be in the file already.
-            if not all(each["type"] == "missing" for each in getattr(error, "errors", list)()):
+            if misfit.fault != "missing":
                 continue
         return reading
     return readings[0]

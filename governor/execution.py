@@ -57,15 +57,13 @@ def execute(run: "Run", job: Job, *, follow: Streams | None = None, watch: Watch
     from governor.capture import Capture
 
     # The session holds the published ports.
-    network = job.settings.network.model_copy(update={"publish": ()})
-    settings = job.settings.model_copy(update={"network": network})
+    network = job.settings.network.changed(publish=())
+    settings = job.settings.changed(network=network)
     job = replace(job, settings=settings, additions=run.shared() | job.additions)
     with _spending(run), run.launcher.launch(job) as launch:
         output, secrets = job.settings.output, run.journal.secrets
         if (budget := run.policy.settings.budgets.output) is not None:
-            output = output.model_copy(
-                update={"limit": min(output.limit, max(1, budget - run.spending.output))}
-            )
+            output = output.changed(limit=min(output.limit, max(1, budget - run.spending.output)))
         with Capture(run.places, run.workspace.root, run.id, job.name, output, secrets, follow) as capture:
             stdio = [_ended_pipe(), *capture.pipes(on_limit=launch.live.end)]
             try:
@@ -99,18 +97,16 @@ def internal(
     settings = run.policy.settings
     bare = {
         "level": Level.HERMETIC if settings.level.isolated else settings.level,
-        "files": Files(workspace="read").model_copy(
-            update={"read": tuple(read), "hide": settings.files.hide}
-        ),
+        "files": Files().changed(workspace="read", read=tuple(read), hide=settings.files.hide),
         "network": Network(),
-        "env": Env.model_validate({}),
+        "env": Env(),
     }
     job = Job(
         "internal",
         argv[0],
         argv,
         cwd or run.workspace.root,
-        settings.model_copy(update=bare),
+        settings.changed(**bare),
         additions,
         None,
         timeout,

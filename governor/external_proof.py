@@ -3,6 +3,8 @@
 import os
 from datetime import UTC, datetime
 
+from msgspec import structs
+
 from adapters.linux.attester_socket import ask
 from adapters.linux.evidence import boot_id
 from adapters.linux.process import Process
@@ -30,7 +32,7 @@ class ExternalProof:
             if breach.code is not Code.ATTESTATION_EXPIRED:
                 raise
         # The clock may have jumped, or the machine slept, between the signing and now.
-        return self._attest(challenge.model_copy(update={"nonce": os.urandom(16).hex()}), keeper, evidence)
+        return self._attest(structs.replace(challenge, nonce=os.urandom(16).hex()), keeper, evidence)
 
     def recheck(self, verified: Verified) -> None:
         standing(self._vouchers.keys(), verified.key_id)

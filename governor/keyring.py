@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from msgspec import structs
 
 from adapters.storage.files import write_atomically
 from adapters.storage.key_files import public_pem, read_private_key
@@ -53,7 +54,7 @@ class Keyring:
                 end = datetime.now(UTC).replace(microsecond=0) + MAX_HOST_LIFETIME
                 for index, each in enumerate(keys):
                     if each.id == old.id:
-                        keys[index] = each.model_copy(update={"expires_at": min(end, each.expires_at or end)})
+                        keys[index] = structs.replace(each, expires_at=min(end, each.expires_at or end))
                         scope.setdefault("levels", each.levels)
             keys.append(entry := TrustedKey.of(name, key.public_key(), **scope))
         # Trusted first: a crash in between must not leave an attester with a key that nobody accepts.
@@ -104,7 +105,7 @@ class Keyring:
                     f"no trusted key has the name or id {which!r}",
                     hint=f"{close}see `govern attest keys list`",
                 )
-            revoked = [key.model_copy(update={"revoked": True}) for key in found.values()]
+            revoked = [structs.replace(key, revoked=True) for key in found.values()]
             keys[:] = [*(key for key in keys if key.id not in found), *revoked]
         peers.wake(self.places, None)
         return revoked

@@ -22,6 +22,7 @@ from governor.job import Job
 from governor.proof import Proof
 from governor.survey import Prepared
 from governor.warden import Live
+from policy.decoding import encoded
 from policy.errors import REFUSED, Breach, Code, Refusal
 from policy.events import Kind
 from policy.plan import BROKER, Additions
@@ -150,7 +151,7 @@ class Launcher:
                 run.journal.append(*events, verdict)
             breach.message += "; nothing ran, and the workspace is locked down"
             raise
-        attestation = verified.envelope.model_dump()
+        attestation = encoded(verified.envelope)
         run.journal.append(
             *events,
             event(

@@ -5,23 +5,26 @@ import threading
 import time
 from dataclasses import asdict
 from functools import cache
-from typing import Any, ClassVar
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+import msgspec
+from msgspec import Meta, Struct
 
 from adapters.hosts.codex import HOOK_TOOL
 from adapters.hosts.codex import HOST as CODEX
 from adapters.hosts.hooks import denied, parse_event
-from adapters.hosts.mcp import Pending, Reply, UnknownTool, first_problem
+from adapters.hosts.mcp import Pending, Reply, UnknownTool
 from governor.failures import as_refusal
 from governor.run import Run
 from governor.status import print_status
 from governor.streams import Streams
 from governor.tool_calls import respond, spell_out
+from policy.decoding import Malformed, convert
 from policy.errors import Code, Refusal
 from policy.results import Result, ending, short_id
 from policy.text import command_line
 from policy.tools import OWN_SERVER
+from policy.values import plain
 
 ABOUT = {
     "serverInfo": {"name": OWN_SERVER, "version": "1"},
@@ -33,50 +36,49 @@ ABOUT = {
 _READERS = threading.Semaphore(4)
 
 
-class _Tool(BaseModel):
+class _Tool(Struct, frozen=True, forbid_unknown_fields=True):
     """A tool's docstring and fields are what the model is told."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True, coerce_numbers_to_str=True)
     read_only: ClassVar[bool] = True
 
     def call(self, run: Run, pending: Pending) -> Reply:
         raise NotImplementedError
 
 
-class _ListCommands(_Tool):
+class _ListCommands(_Tool, frozen=True):
     """List the named commands that run_command can run, with their parameters."""
 
     def call(self, run: Run, pending: Pending) -> Reply:
         lines = []
         for name, command in sorted(run.policy.settings.commands.items()):
             lines += [f"{name}: {command.description}".rstrip(), f"  runs: {command_line(command.argv)}"]
-            for key, parameter in (
-                command.model_dump(mode="json", exclude_defaults=True).get("params", {}).items()
-            ):
+            for key, parameter in plain(command.params).items():
                 lines.append(f"  parameter {key}: {json.dumps(parameter)}")
         return Reply(
             "\n".join(lines) or "There are no named commands. A person can add some with `govern init`."
         )
 
 
-class _RunCommand(_Tool):
+class _RunCommand(_Tool, frozen=True):
     """Run a named command in a sandbox of its own. Returns how it ended, a preview, and the ids of its output."""
 
     read_only = False
     name: str
-    params: dict[str, str] = Field({}, description="A value for each of the command's parameters")
+    params: Annotated[
+        dict[str, str | int | float], Meta(description="A value for each of the command's parameters")
+    ] = {}
 
     def call(self, run: Run, pending: Pending) -> Reply:
         params = [f"{key}={value}" for key, value in self.params.items()]
         return _told(run.command(self.name, params, watch=lambda _: not pending.cancelled.is_set()))
 
 
-class _ReadOutput(_Tool):
+class _ReadOutput(_Tool, frozen=True):
     """Read a page of stored output."""
 
     id: str
-    lines: str = Field("", description="A:B, counted from 1")
-    bytes: str = Field("", description="A:B, offsets from 0; for a line that is too long")
+    lines: Annotated[str, Meta(description="A:B, counted from 1")] = ""
+    bytes: Annotated[str, Meta(description="A:B, offsets from 0; for a line that is too long")] = ""
 
     def call(self, run: Run, pending: Pending) -> Reply:
         from governor.outputs import show
@@ -92,15 +94,15 @@ class _ReadOutput(_Tool):
         return Reply(page.render())
 
 
-class _SearchOutput(_Tool):
+class _SearchOutput(_Tool, frozen=True):
     """Find the lines of stored output that match, with their numbers."""
 
     pattern: str
-    id: str = Field("", description="Without it, all of this session's output")
-    regex: bool = Field(False, description="The pattern is RE2, not plain text")
+    id: Annotated[str, Meta(description="Without it, all of this session's output")] = ""
+    regex: Annotated[bool, Meta(description="The pattern is RE2, not plain text")] = False
     ignore_case: bool = False
-    context: int = Field(0, description="Lines to show around a match")
-    resume: str = Field("", description="The cursor at the end of an unfinished answer")
+    context: Annotated[int, Meta(description="Lines to show around a match")] = 0
+    resume: Annotated[str, Meta(description="The cursor at the end of an unfinished answer")] = ""
 
     def call(self, run: Run, pending: Pending) -> Reply:
         from governor.output_search import search
@@ -120,17 +122,17 @@ class _SearchOutput(_Tool):
         return Reply(found.render() or "No match.")
 
 
-class _RequestException(_Tool):
+class _RequestException(_Tool, frozen=True):
     """Ask a person to let one exact command run once, with more than the session has, and wait for its result.
     It runs in the workspace's root, without a shell, with a fresh home and /tmp. Change nothing in the workspace
     while it is pending. Calling again with the same arguments resumes the request."""
 
     read_only = False
     argv: list[str]
-    reason: str = Field(description="Why the sandbox is not enough; the person reads it")
-    allow_hosts: list[str] = Field([], description="HOST or HOST:PORT")
-    read: list[str] = Field([], description="Existing paths of the host")
-    write: list[str] = Field([], description="Existing paths of the host")
+    reason: Annotated[str, Meta(description="Why the sandbox is not enough; the person reads it")]
+    allow_hosts: Annotated[list[str], Meta(description="HOST or HOST:PORT")] = []
+    read: Annotated[list[str], Meta(description="Existing paths of the host")] = []
+    write: Annotated[list[str], Meta(description="Existing paths of the host")] = []
 
     def call(self, run: Run, pending: Pending) -> Reply:
         from governor.exceptions.requests import ask, collect
@@ -150,7 +152,7 @@ class _RequestException(_Tool):
         return _told(collect(run, name, wait=None, cancelled=cancelled, progress=pending.report))
 
 
-class _Status(_Tool):
+class _Status(_Tool, frozen=True):
     """Show this session's level of isolation, its limits and what is left of its budgets."""
 
     def call(self, run: Run, pending: Pending) -> Reply:
@@ -183,9 +185,8 @@ _TOOLS: dict[str, type[_Tool]] = {
 def listing() -> list[dict[str, Any]]:
     tools = []
     for name, tool in _TOOLS.items():
-        schema = tool.model_json_schema()
-        for part in (schema, *schema["properties"].values()):
-            del part["title"]
+        schema = msgspec.json.schema(tool)["$defs"][tool.__name__]
+        del schema["title"]
         description = " ".join(schema.pop("description").split())
         hints = {"readOnlyHint": tool.read_only}
         tools.append({"name": name, "description": description, "inputSchema": schema, "annotations": hints})
@@ -199,12 +200,10 @@ def call_tool(run: Run, name: str, arguments: dict[str, Any], pending: Pending) 
         raise UnknownTool(f"there is no tool {name}; the tools are {', '.join(_TOOLS)}")
     try:
         # Models send null for an argument that they mean to leave out.
-        tool = _TOOLS[name].model_validate(
-            {key: value for key, value in arguments.items() if value is not None}
-        )
-    except ValidationError as error:
-        hint = f"{name} takes {', '.join(_TOOLS[name].model_fields) or 'no arguments'}"
-        return Reply(spell_out(Refusal(Code.USAGE, first_problem(error), hint=hint)), failed=True)
+        tool = convert({key: value for key, value in arguments.items() if value is not None}, _TOOLS[name])
+    except Malformed as error:
+        hint = f"{name} takes {', '.join(_TOOLS[name].__struct_fields__) or 'no arguments'}"
+        return Reply(spell_out(Refusal(Code.USAGE, str(error), hint=hint)), failed=True)
     try:
         return tool.call(run, pending)
     except Exception as error:

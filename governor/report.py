@@ -9,6 +9,7 @@ from adapters.storage.places import Places
 from attest.receipt import Launch, Receipt
 from governor.failures import as_refusal
 from governor.record import RunHistory
+from policy.decoding import encoded
 from policy.denials import UNOBSERVED
 from policy.errors import Refusal
 from policy.preview import previews
@@ -43,7 +44,8 @@ def _previews(store: OutputStore, launch: Launch) -> dict[str, str]:
 
 
 def report_json(history: RunHistory, previews: Previews) -> dict[str, Any]:
-    return history.receipt.model_dump(mode="json") | {
+    return {
+        **encoded(history.receipt),
         "unobserved": UNOBSERVED,
         "previews": previews,
         "timeline": [entry.as_json() for entry in history.entries],

@@ -7,7 +7,8 @@ from typing import Any
 from governor.limits import enforcement
 from governor.streams import Streams
 from policy.lockdown import Lockdown
-from policy.settings import Settings
+from policy.settings import Budgets, Settings
+from policy.tables import keys
 from policy.text import visible
 
 
@@ -22,7 +23,9 @@ def print_status(
     as_json: bool,
 ) -> None:
     limits = enforcement(settings)
-    budgets = {name: {"limit": limit, "spent": spent.get(name)} for name, limit in settings.budgets}
+    budgets = {
+        name: {"limit": getattr(settings.budgets, name), "spent": spent.get(name)} for name in keys(Budgets)
+    }
     host = settings.attestation.host
     facts: dict[str, Any] = {
         "workspace": str(root),

@@ -106,10 +106,8 @@ class Survey:
         granted = [path for path in map(Path, (*settings.files.read, *settings.files.write)) if path.exists()]
         links = {str(path.relative_to(home)): str(path) for path in granted if home in path.parents}
         links = {f"{HOME}/{path}": target for path, target in {**links, **additions.home_links}.items()}
-        files = settings.files.model_copy(update={"read": read, "write": write})
-        return Prepared(
-            plan, _program(job, env, links), settings.model_copy(update={"files": files}), bwrap, facts.floor
-        )
+        files = settings.files.changed(read=read, write=write)
+        return Prepared(plan, _program(job, env, links), settings.changed(files=files), bwrap, facts.floor)
 
     def _prepare_uncontained(self, job: Job, secrets: Mapping[str, str]) -> Prepared:
         client = self._places.state / "bin" / "govern"

@@ -3,6 +3,8 @@
 from enum import StrEnum, auto
 from typing import Any, Literal
 
+from msgspec import structs
+
 from policy.errors import Code, Refusal
 from policy.operation import Frozen, Operation, Request
 
@@ -59,7 +61,7 @@ _OBSTACLES = {
 }
 
 
-class Terms(Frozen):
+class Terms(Frozen, frozen=True):
     """How the run wants its approvals signed. They guide `approve`; the run checks against its own policy."""
 
     ttl: float
@@ -67,13 +69,13 @@ class Terms(Frozen):
     allowed_signers: str | None = None
 
 
-class Outcome(Frozen):
+class Outcome(Frozen, frozen=True):
     # As in `exec --json`; "refused" if the program never started; "unknown" if nobody saw it end.
     status: str
     exit_code: int | None = None
 
 
-class Approval(Frozen):
+class Approval(Frozen, frozen=True, kw_only=True):
     version: Literal[1] = 1
     id: str
     run: str
@@ -114,7 +116,7 @@ class Approval(Frozen):
         state = TRANSITIONS.get(self.state, {}).get(step)
         if state is None:
             raise self.refusal()
-        return self.model_copy(update={**changes, "state": state})
+        return structs.replace(self, **changes, state=state)
 
     def refusal(self) -> Refusal:
         code, what, hint = _OBSTACLES[self.state]
@@ -137,4 +139,4 @@ class Approval(Frozen):
         return self if self.settled else self.concluded(Outcome(status="unknown"))
 
     def concluded(self, outcome: Outcome) -> "Approval":
-        return self.model_copy(update={"outcome": outcome})
+        return structs.replace(self, outcome=outcome)

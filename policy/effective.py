@@ -105,11 +105,9 @@ _AUTHORITY = (
 
 
 def built_in() -> Layer:
-    values = flatten(Settings.model_construct(), everything=True)
-    values |= {f"services.{name}": Service.model_construct(**preset) for name, preset in PRESETS.items()}
-    values |= {
-        f"secrets.{name}": Secret.model_construct(None, **preset) for name, preset in PRESET_SECRETS.items()
-    }
+    values = flatten(Settings(), everything=True)
+    values |= {f"services.{name}": Service().changed(**preset) for name, preset in PRESETS.items()}
+    values |= {f"secrets.{name}": Secret().changed(**preset) for name, preset in PRESET_SECRETS.items()}
     return Layer("built-in", values)
 
 

@@ -3,8 +3,9 @@
 import posixpath
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from pydantic import BaseModel, ConfigDict
+from msgspec import Struct
 
+from policy.decoding import encoded
 from policy.digest import digest_json
 from policy.errors import Code, Refusal
 from policy.network import parse_rule
@@ -21,11 +22,11 @@ DEFAULT_TIME_LIMIT = 600.0
 MAX_TIME_LIMIT = 3600.0
 
 
-class Frozen(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
+class Frozen(Struct, frozen=True, forbid_unknown_fields=True):
+    """A part of an exception. A field that is not known might be a bound, so it is never ignored."""
 
 
-class Grants(Frozen):
+class Grants(Frozen, frozen=True):
     allow: tuple[str, ...] = ()
     read: tuple[str, ...] = ()
     write: tuple[str, ...] = ()
@@ -35,7 +36,7 @@ class Grants(Frozen):
         return self.read + self.write
 
 
-class Action(Frozen):
+class Action(Frozen, frozen=True):
     """All that the agent chooses of an operation."""
 
     argv: tuple[str, ...]
@@ -44,26 +45,26 @@ class Action(Frozen):
     time_limit: float
 
 
-class Request(Frozen):
+class Request(Frozen, frozen=True):
     action: Action
     reason: str
 
 
-class Preimage(Frozen):
+class Preimage(Frozen, frozen=True):
     """What a path led to, and what was there. What is too large, or is not stored files, has no digest."""
 
     resolved: str
     digest: str | None
 
 
-class Tree(Frozen):
+class Tree(Frozen, frozen=True):
     digest: str
     files: int
     # Paths in the workspace that the digest leaves out.
     ignored: tuple[str, ...]
 
 
-class Operation(Frozen):
+class Operation(Frozen, frozen=True):
     """Everything that an approval binds. Parts of it are facts of the host, so no agent sees it."""
 
     action: Action
@@ -89,7 +90,7 @@ class Operation(Frozen):
 
     @property
     def digest(self) -> str:
-        return digest_json(self.model_dump(mode="json"))
+        return digest_json(encoded(self))
 
     def drift(self, now: "Operation") -> Iterator[str]:
         """What differs in `now`, the most telling first."""

@@ -59,7 +59,7 @@ _HOSTS = Order(
 _CHOICE = Order("choice", _above, _above)
 _SERVICE = Order(
     "choice",
-    lambda below, above: below.model_copy(update={k: getattr(above, k) for k in above.model_fields_set}),
+    lambda below, above: below.changed(**{k: getattr(above, k) for k in above.given}),
     _above,
 )
 _BOUNDED = """

@@ -60,9 +60,13 @@ class Facts:
     home: str | None
 
 
+def limits_of(settings: Settings) -> Limits:
+    given = settings.limits
+    return Limits(given.processes, given.memory, given.cpu_time, given.tmp)
+
+
 def uncontained_plan(settings: Settings, workspace: Workspace, names: Iterable[str], broker: bool) -> Plan:
-    limits = Limits(**settings.limits.model_dump(exclude={"required"}))
-    return Plan(settings.level, str(workspace.root), tuple(sorted(names)), limits, broker)
+    return Plan(settings.level, str(workspace.root), tuple(sorted(names)), limits_of(settings), broker)
 
 
 def contained_plan(

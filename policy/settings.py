@@ -2,27 +2,28 @@
 
 import posixpath
 import re
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from msgspec import Meta, field
 
 from policy.levels import Level
 from policy.network import parse_rule
 from policy.services import parse_origin
-from policy.units import GIB, KIB, MIB, Count, Seconds, Size
+from policy.tables import After, Before, Table
+from policy.units import GIB, KIB, MIB, Count, Seconds, Size, between
 
 MAX_ITEMS = 1024
 MIN_PREVIEW = 512
 _SHELLS = ("sh", "bash", "dash", "zsh", "ksh", "fish")
 
 
-def _matching(pattern: str, expected: str) -> AfterValidator:
+def _matching(pattern: str, expected: str) -> After:
     def check(text: str) -> str:
         if not re.fullmatch(pattern, text):
             raise ValueError(f"expected {expected}")
         return text
 
-    return AfterValidator(check)
+    return After(check)
 
 
 def _normal_path(text: str) -> str:
@@ -43,82 +44,81 @@ def _one_or_more(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
+def _some(items: tuple[str, ...]) -> tuple[str, ...]:
+    if not items:
+        raise ValueError("expected at least one item")
+    return items
+
+
+def _few(items: object) -> object:
+    if isinstance(items, list | tuple) and len(items) > MAX_ITEMS:
+        raise ValueError(f"expected at most {MAX_ITEMS} items")
+    return items
+
+
+def _doc(text: str) -> Meta:
+    return Meta(description=text)
+
+
 Text = Annotated[str, _matching(r"[^\0]*", "text without a NUL character")]
 Name = Annotated[str, _matching(r"\w[\w:-]{0,63}", "a name of up to 64 letters, digits, `_`, `:` and `-`")]
 Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of a variable")]
-PathText = Annotated[str, AfterValidator(_normal_path)]
-FixedPath = Annotated[PathText, AfterValidator(_fixed_path)]
-Argv = Annotated[tuple[Text, ...], Field(min_length=1)]
-Names = Annotated[tuple[Name, ...], BeforeValidator(_one_or_more, json_schema_input_type=str | list[str])]
-Paths = Annotated[tuple[PathText, ...], Field(max_length=MAX_ITEMS)]
-Rules = Annotated[
-    tuple[Annotated[str, AfterValidator(lambda text: str(parse_rule(text)))], ...],
-    Field(max_length=MAX_ITEMS),
+PathText = Annotated[str, After(_normal_path)]
+FixedPath = Annotated[PathText, After(_fixed_path)]
+Argv = Annotated[tuple[Text, ...], After(_some)]
+Names = Annotated[
+    tuple[Name, ...], Before(_one_or_more), Meta(extra_json_schema={"type": ["string", "array"]})
 ]
-Preview = Annotated[Size, Field(ge=MIN_PREVIEW, le=MIB)]
+Paths = Annotated[tuple[PathText, ...], Before(_few)]
+Rules = Annotated[tuple[Annotated[str, After(lambda text: str(parse_rule(text)))], ...], Before(_few)]
+Passed = Annotated[str, _matching(r"\w+\*?|\*", "a variable's name, which may end in `*`")]
+Preview = Annotated[Size, between(MIN_PREVIEW, MIB)]
 
 
-class Table(BaseModel):
-    # Schemas are built on first use: a start without settings builds none.
-    model_config = ConfigDict(frozen=True, extra="forbid", defer_build=True)
-
-
-def _table(model: type[Table]) -> Any:
-    return Field(default_factory=model.model_construct)
-
-
-class HostAttestation(Table):
-    level: Level | None = Field(
-        default=None, description="The level that it must state; any isolated one if absent"
-    )
+class HostAttestation(Table, frozen=True, kw_only=True):
+    level: Annotated[Level | None, _doc("The level that it must state; any isolated one if absent")] = None
     file: FixedPath
 
 
-class Attestation(Table):
-    attester: Literal["embedded", "external"] = Field(
-        default="embedded", description="Who must attest each sandbox"
-    )
-    socket: FixedPath = Field(
-        default="/run/govern/attester.sock", description="Where the external attester listens"
-    )
-    host: HostAttestation | None = Field(
-        default=None, description="Require an attestation of where govern runs"
-    )
+class Attestation(Table, frozen=True):
+    attester: Annotated[Literal["embedded", "external"], _doc("Who must attest each sandbox")] = "embedded"
+    socket: Annotated[FixedPath, _doc("Where the external attester listens")] = "/run/govern/attester.sock"
+    host: Annotated[HostAttestation | None, _doc("Require an attestation of where govern runs")] = None
 
 
-class Files(Table):
+class Files(Table, frozen=True):
     workspace: Literal["write", "read"] = "write"
-    read: Paths = Field(default=(), description="Paths shared to read")
-    write: Paths = Field(default=(), description="Paths shared to read and write")
-    hide: Paths = Field(default=(), description="Untracked paths and globs to mask")
+    read: Annotated[Paths, _doc("Paths shared to read")] = ()
+    write: Annotated[Paths, _doc("Paths shared to read and write")] = ()
+    hide: Annotated[Paths, _doc("Untracked paths and globs to mask")] = ()
 
 
-class CommandNetwork(Table):
-    allow: Rules = Field(default=(), description="HOST, *.HOST or HOST:PORT that the proxy may reach")
-    deny: Rules = Field(default=(), description="Hosts that are refused whatever is allowed")
-    services: tuple[Name, ...] = Field(default=(), description="Services whose key the supervisor adds")
+class CommandNetwork(Table, frozen=True):
+    allow: Annotated[Rules, _doc("HOST, *.HOST or HOST:PORT that the proxy may reach")] = ()
+    deny: Annotated[Rules, _doc("Hosts that are refused whatever is allowed")] = ()
+    services: Annotated[tuple[Name, ...], _doc("Services whose key the supervisor adds")] = ()
 
 
-class Network(CommandNetwork):
-    publish: tuple[Annotated[int, Field(strict=True, gt=0, lt=65536)], ...] = ()
-    upstream: Text | None = Field(default=None, description="The URL of a proxy to go through")
+class Network(CommandNetwork, frozen=True):
+    publish: tuple[Annotated[int, between(1, 65535)], ...] = ()
+    upstream: Annotated[Text | None, _doc("The URL of a proxy to go through")] = None
     no_proxy: tuple[Text, ...] = ()
     ca_bundle: FixedPath | None = None
 
 
-class Service(Table):
-    origin: Annotated[str, AfterValidator(lambda text: str(parse_origin(text)))] = ""
+class Service(Table, frozen=True):
+    origin: Annotated[str, After(lambda text: str(parse_origin(text)))] = ""
     base_path: Annotated[str, _matching(r"(/[!-.0-~]+)*", "a path such as /v1, without a final slash")] = ""
     secret: Name = ""
     header: Annotated[str, _matching(r"[A-Za-z0-9_-]+", "the name of a header")] = "Authorization"
     prefix: Annotated[str, _matching(r"[ -~]*", "plain ASCII")] = "Bearer "
     url_variable: Variable = ""
     key_variable: Variable = ""
-    methods: tuple[Annotated[str, AfterValidator(lambda text: text.upper())], ...] = ()
+    methods: tuple[Annotated[str, After(lambda text: text.upper())], ...] = ()
     paths: tuple[Annotated[str, _matching(r"/[^*]*\*?", "a path, which may end in `*`")], ...] = ()
 
 
-class Secret(Table):
+class Secret(Table, frozen=True):
     """A reference to a secret, never the secret itself."""
 
     variable: Variable | None = None
@@ -126,35 +126,31 @@ class Secret(Table):
     credential: Annotated[str, _matching(r"\w[\w.-]*", "the name of a systemd credential")] | None = None
     command: Argv | None = None
 
-    @model_validator(mode="after")
-    def _one_source(self) -> Self:
-        if sum(value is not None for _, value in self) != 1:
+    def check(self) -> None:
+        if len(self.given) != 1:
             raise ValueError("give exactly one of variable, file, credential and command")
-        return self
 
 
-class Env(Table):
-    passed: tuple[Annotated[str, _matching(r"\w+\*?|\*", "a variable's name, which may end in `*`")], ...] = (
-        Field(default=(), alias="pass", description="Variables of the host to pass on")
+class Env(Table, frozen=True):
+    passed: Annotated[tuple[Passed, ...], _doc("Variables of the host to pass on")] = field(
+        default=(), name="pass"
     )
     set: dict[Variable, Text] = {}
-    secrets: dict[Variable, Name] = Field(default={}, description="Variables to fill from [secrets]")
+    secrets: Annotated[dict[Variable, Name], _doc("Variables to fill from [secrets]")] = {}
 
 
-class CommandOutput(Table):
-    preview: Preview = Field(default=4 * KIB, description="For each result, both streams together")
-    limit: Size = Field(default=GIB, description="For each command; past it the command is ended")
+class CommandOutput(Table, frozen=True):
+    preview: Annotated[Preview, _doc("For each result, both streams together")] = 4 * KIB
+    limit: Annotated[Size, _doc("For each command; past it the command is ended")] = GIB
 
 
-class Output(CommandOutput):
-    quota: Size = Field(default=10 * GIB, description="The size to which `govern gc` cuts the store")
+class Output(CommandOutput, frozen=True):
+    quota: Annotated[Size, _doc("The size to which `govern gc` cuts the store")] = 10 * GIB
     max_age: Seconds = 30 * 86400
 
 
-class Approvals(Table):
-    ttl: Annotated[Seconds, Field(le=900)] = Field(
-        default=300, description="How long an approval lives; 15m at most"
-    )
+class Approvals(Table, frozen=True):
+    ttl: Annotated[Seconds, between(0, 900), _doc("How long an approval lives; 15m at most")] = 300
     max_pending: Count = 8
     reviewer: Argv | None = None
     notify: Argv | None = None
@@ -162,24 +158,25 @@ class Approvals(Table):
     allowed_signers: FixedPath | None = None
 
 
-class Limits(Table):
-    processes: Annotated[Count, Field(ge=8, le=1 << 22)] = 4096
+class Limits(Table, frozen=True):
+    processes: Annotated[Count, between(8, 1 << 22)] = 4096
     memory: Size | None = None
     cpu_time: Seconds | None = None
     tmp: Size = 4 * GIB
-    required: tuple[Literal["processes", "memory", "cpu_time", "tmp"], ...] = Field(
-        default=(), description="Limits without which nothing may run"
-    )
+    required: Annotated[
+        tuple[Literal["processes", "memory", "cpu_time", "tmp"], ...],
+        _doc("Limits without which nothing may run"),
+    ] = ()
 
 
-class Budgets(Table):
+class Budgets(Table, frozen=True):
     wall_time: Seconds | None = None
     commands: Count | None = None
     concurrent: Count = 8
     output: Size | None = None
 
 
-class Drift(Table):
+class Drift(Table, frozen=True):
     window: Count = 20
     identical_calls: Count = 3
     failures: Count = 3
@@ -189,54 +186,52 @@ class Drift(Table):
     reads: Count = 15
 
 
-class Agent(Table):
+class Agent(Table, frozen=True):
     home: Literal["workspace", "shared"] = "workspace"
     tools: tuple[Text, ...] = ()
     mcp_servers: tuple[Text, ...] = ()
 
 
-class Git(Table):
+class Git(Table, frozen=True):
     max_worktrees: Count = 16
 
 
-class Parameter(Table):
+class Parameter(Table, frozen=True):
     type: Literal["path", "int", "choice", "pattern"]
     description: Text = ""
     default: Text | int | None = None
     choices: tuple[Annotated[str, _matching(r"[^-\0][^\0]*", "a value that is not an option")], ...] = ()
-    pattern: Annotated[Text, Field(max_length=1024)] | None = Field(
-        default=None, description="RE2, matched whole"
-    )
+    pattern: Annotated[
+        Annotated[Text, _matching(r"(?s).{0,1024}", "at most 1024 characters")] | None,
+        _doc("RE2, matched whole"),
+    ] = None
     min: Count = 0
     max: Count | None = None
 
-    @model_validator(mode="after")
-    def _fits_its_type(self) -> Self:
+    def check(self) -> None:
         for key, kind in (("choices", "choice"), ("pattern", "pattern"), ("min", "int"), ("max", "int")):
-            if key in self.model_fields_set and self.type != kind:
+            if key in self.given and self.type != kind:
                 raise ValueError(f"`{key}` belongs to the type {kind}")
             if self.type == kind != "int" and not getattr(self, key):
                 raise ValueError(f"the type {kind} needs `{key}`")
-        return self
 
 
-class Command(Table):
+class Command(Table, frozen=True, kw_only=True):
     description: Text = ""
     argv: Argv
-    cwd: PathText = Field(default=".", description="Relative to the workspace")
+    cwd: Annotated[PathText, _doc("Relative to the workspace")] = "."
     timeout: Seconds = 600
     params: dict[Variable, Parameter] = {}
     executable_digest: (
         Annotated[str, _matching("sha256:[0-9a-f]{64}", "sha256: and 64 hex digits")] | None
     ) = None
-    level: Level = Field(default=Level.NETWORK, description="The session's if absent")
-    files: Files = _table(Files)
-    network: CommandNetwork = _table(CommandNetwork)
-    env: Env = _table(Env)
-    output: CommandOutput = _table(CommandOutput)
+    level: Annotated[Level, _doc("The session's if absent")] = Level.NETWORK
+    files: Files = Files()
+    network: CommandNetwork = CommandNetwork()
+    env: Env = Env()
+    output: CommandOutput = CommandOutput()
 
-    @model_validator(mode="after")
-    def _parameters_stay_data(self) -> Self:
+    def check(self) -> None:
         if self.cwd.split("/")[0] in ("", "~", ".."):
             raise ValueError("cwd must be a relative path inside the workspace")
         for name in self.params:
@@ -251,41 +246,36 @@ class Command(Table):
                 )
                 if index == 0 or script:
                     raise ValueError(f"{{{name}}} would let the caller choose what is run")
-        return self
 
 
-class Settings(Table):
+class Settings(Table, frozen=True):
     version: Literal[1] = 1
-    level: Level = Field(default=Level.NETWORK, description="How much is isolated")
-    named_only: bool = Field(default=False, description="The agent has no shell, only named commands")
-    on_failure: Literal["lockdown", "shutdown"] = Field(
-        default="lockdown", description="Freeze sessions, or end them"
-    )
-    attestation: Attestation = _table(Attestation)
-    files: Files = _table(Files)
-    network: Network = _table(Network)
+    level: Annotated[Level, _doc("How much is isolated")] = Level.NETWORK
+    named_only: Annotated[bool, _doc("The agent has no shell, only named commands")] = False
+    on_failure: Annotated[Literal["lockdown", "shutdown"], _doc("Freeze sessions, or end them")] = "lockdown"
+    attestation: Attestation = Attestation()
+    files: Files = Files()
+    network: Network = Network()
     services: dict[Name, Service] = {}
     secrets: dict[Name, Secret] = {}
-    env: Env = _table(Env)
-    output: Output = _table(Output)
-    approvals: Approvals = _table(Approvals)
-    limits: Limits = _table(Limits)
-    budgets: Budgets = _table(Budgets)
-    drift: Drift = _table(Drift)
-    agent: Agent = _table(Agent)
-    git: Git = _table(Git)
+    env: Env = Env()
+    output: Output = Output()
+    approvals: Approvals = Approvals()
+    limits: Limits = Limits()
+    budgets: Budgets = Budgets()
+    drift: Drift = Drift()
+    agent: Agent = Agent()
+    git: Git = Git()
     commands: dict[Name, Command] = {}
 
 
-class Profile(Settings):
-    extends: Names = Field(default=(), description="Profiles to start from, in order")
-    remove: dict[str, Any] = Field(
-        default={}, description="Inherited list items, or names of commands, to take out"
-    )
+class Profile(Settings, frozen=True):
+    extends: Annotated[Names, _doc("Profiles to start from, in order")] = ()
+    remove: Annotated[dict[str, Any], _doc("Inherited list items, or names of commands, to take out")] = {}
 
 
-class Document(Settings):
+class Document(Settings, frozen=True):
     """govern's settings, as a file of any layer holds them."""
 
-    profile: Names = Field(default=(), description="Profiles to apply beneath this file's own keys")
+    profile: Annotated[Names, _doc("Profiles to apply beneath this file's own keys")] = ()
     profiles: dict[Name, Profile] = {}

@@ -3,53 +3,48 @@
 from collections import Counter
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, ValidationError
+from msgspec import Meta, Struct
 
+from policy.decoding import Malformed, decode
 from policy.errors import Code, Refusal
-from policy.settings import MIN_PREVIEW, Text
+from policy.settings import MIN_PREVIEW
 from policy.units import MIB
 
 PATH = ".tiber/commands.json"
 
 
-def _at_most(limit: int) -> AfterValidator:
-    def check(text: str) -> str:
-        # Tiber counts as JavaScript does.
-        if len(text.encode("utf-16-le")) > 2 * limit:
-            raise ValueError(f"it is longer than {limit} UTF-16 code units")
-        return text
-
-    return AfterValidator(check)
+_Text = Annotated[str, Meta(pattern=r"^[^\x00]*\Z")]
+_Variable = Annotated[str, Meta(pattern=r"^[A-Z_][A-Z0-9_]*\Z")]
 
 
-class _Strict(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid", strict=True)
-
-
-class _Command(_Strict):
-    name: str = Field(pattern=r"^[a-z][a-z0-9-]{0,63}$")
-    executable: Annotated[str, Field(pattern=r"^/[^\x00]*$"), _at_most(500)]
+class _Command(Struct, frozen=True, forbid_unknown_fields=True):
+    name: Annotated[str, Meta(pattern=r"^[a-z][a-z0-9-]{0,63}\Z")]
+    executable: Annotated[str, Meta(pattern=r"^/[^\x00]*\Z")]
     purpose: Literal["test", "verification"]
-    argv: list[Annotated[Text, _at_most(4096)]] = Field(max_length=64)
+    argv: Annotated[list[_Text], Meta(max_length=64)]
     cwd: Literal["worktree"]
-    environment: dict[Annotated[str, Field(pattern=r"^[A-Z_][A-Z0-9_]*$")], Text] = Field(max_length=32)
-    timeoutMs: int = Field(ge=1, le=3_600_000)
-    maxOutputBytes: int = Field(ge=1, le=MIB)
+    environment: Annotated[dict[_Variable, _Text], Meta(max_length=32)]
+    timeoutMs: Annotated[int, Meta(ge=1, le=3_600_000)]
+    maxOutputBytes: Annotated[int, Meta(ge=1, le=MIB)]
+
+    def __post_init__(self) -> None:
+        for key, texts, limit in (("executable", [self.executable], 500), ("argv", self.argv, 4096)):
+            # Tiber counts as JavaScript does.
+            if any(len(text.encode("utf-16-le")) > 2 * limit for text in texts):
+                raise ValueError(f"{key} has a text longer than {limit} UTF-16 code units")
 
 
-class _Catalog(_Strict):
+class _Catalog(Struct, frozen=True, forbid_unknown_fields=True):
     schemaVersion: Literal[1]
-    commands: list[_Command] = Field(min_length=1, max_length=64)
+    commands: Annotated[list[_Command], Meta(min_length=1, max_length=64)]
 
 
 def import_catalog(text: str) -> dict[str, dict[str, Any]]:
     """Each command as a settings file holds it."""
     try:
-        commands = _Catalog.model_validate_json(text).commands
-    except ValidationError as failure:
-        error = failure.errors()[0]
-        where = ".".join(map(str, error["loc"]))[:200] or "the document"
-        raise _invalid(f"{where}: {error['msg'].removeprefix('Value error, ')}") from None
+        commands = decode(text, _Catalog).commands
+    except Malformed as error:
+        raise _invalid(str(error)) from None
     name, count = Counter(command.name for command in commands).most_common(1)[0]
     if count > 1:
         raise _invalid(f"the name {name} is used by {count} commands")

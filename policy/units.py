@@ -3,7 +3,9 @@
 import re
 from typing import Annotated
 
-from pydantic import BeforeValidator, Field, WithJsonSchema
+from msgspec import Meta
+
+from policy.tables import After, Before
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # Well inside what JSON, the kernel and a clock can hold.
@@ -31,16 +33,19 @@ def parse_duration(value: object) -> object:
     return round(sum(float(count) * _SECONDS[unit] for count, unit in re.findall(part, text)), 6)
 
 
-Count = Annotated[int, Field(strict=True, ge=0, le=_LARGEST)]
-Size = Annotated[
-    int,
-    Field(strict=True, gt=0, le=_LARGEST),
-    BeforeValidator(parse_size),
-    WithJsonSchema({"type": ["string", "integer"], "examples": ["4KiB"]}),
-]
-Seconds = Annotated[
-    float,
-    Field(strict=True, gt=0, le=_LONGEST),
-    BeforeValidator(parse_duration),
-    WithJsonSchema({"type": ["string", "number"], "examples": ["1h30m"]}),
-]
+def between(least: float, most: float) -> After:
+    def check(number: float) -> float:
+        if not least <= number <= most:
+            raise ValueError(f"expected from {least} to {most}")
+        return number
+
+    return After(check)
+
+
+def _spelt(kind: str, example: str) -> Meta:
+    return Meta(extra_json_schema={"type": ["string", kind]}, examples=[example])
+
+
+Count = Annotated[int, between(0, _LARGEST)]
+Size = Annotated[int, Before(parse_size), between(1, _LARGEST), _spelt("integer", "4KiB")]
+Seconds = Annotated[float, Before(parse_duration), between(0.001, _LONGEST), _spelt("number", "1h30m")]

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from policy.digest import digest_json
-from policy.settings import Command, Settings, Table
+from policy.settings import Command, Settings
+from policy.tables import Table, keys
 from policy.text import portable
 
 Values = Mapping[str, Any]
@@ -21,17 +22,17 @@ _IN_HOME = ("attestation.socket", "network.ca_bundle", "approvals.ssh_key", "app
 def flatten(table: Table, *, everything: bool = False) -> dict[str, Any]:
     """The keys that were given, or with `everything`, the defaults too."""
     values: dict[str, Any] = {}
-    for name, field in type(table).model_fields.items():
+    for name in keys(type(table)):
         value = getattr(table, name)
-        if name not in Settings.model_fields or name == "version":
+        if name not in keys(Settings) or name == "version":
             continue
         if name in NAMED:
             values |= {f"{name}.{key}": entry for key, entry in value.items()}
-        elif field.default_factory:
-            for inner, detail in type(value).model_fields.items():
-                if everything or inner in value.model_fields_set:
-                    values[f"{name}.{detail.alias or inner}"] = getattr(value, inner)
-        elif everything or name in table.model_fields_set:
+        elif isinstance(value, Table):
+            for inner, key in keys(type(value)).items():
+                if everything or inner in value.given:
+                    values[f"{name}.{key}"] = getattr(value, inner)
+        elif everything or name in table.given:
             values[name] = value
     return values
 
@@ -46,10 +47,10 @@ def assemble(values: Values) -> Settings:
             tables.setdefault(table, {})[name if table in NAMED else _FIELDS.get(name, name)] = value
         else:
             top[key] = value
-    blank = Settings.model_construct()
+    blank = Settings()
     for table, entries in tables.items():
-        top[table] = entries if table in NAMED else getattr(blank, table).model_copy(update=entries)
-    return blank.model_copy(update=top)
+        top[table] = entries if table in NAMED else getattr(blank, table).changed(**entries)
+    return blank.changed(**top)
 
 
 def anchor(values: Values, root: str, home: str) -> dict[str, Any]:
@@ -69,11 +70,11 @@ def anchor(values: Values, root: str, home: str) -> dict[str, Any]:
         elif key in _IN_HOME and value:
             anchored[key] = absolute(value)
         elif getattr(value, "file", None):
-            anchored[key] = value.model_copy(update={"file": absolute(value.file)})
+            anchored[key] = value.changed(file=absolute(value.file))
         elif isinstance(value, Command):
             paths = anchor({k: v for k, v in flatten(value).items() if k.startswith("files.")}, root, home)
-            files = value.files.model_copy(update={k.removeprefix("files."): v for k, v in paths.items()})
-            anchored[key] = value.model_copy(update={"files": files})
+            files = value.files.changed(**{k.removeprefix("files."): v for k, v in paths.items()})
+            anchored[key] = value.changed(files=files)
     return anchored
 
 
@@ -85,10 +86,7 @@ def literal(path: str) -> str:
 def plain(value: Any) -> Any:
     """As JSON data. Of a table, only what was given: for a command, an empty list differs from none."""
     if isinstance(value, Table):
-        fields = type(value).model_fields
-        given = {
-            fields[name].alias or name: plain(getattr(value, name)) for name in sorted(value.model_fields_set)
-        }
+        given = {keys(type(value))[name]: plain(getattr(value, name)) for name in sorted(value.given)}
         return {name: item for name, item in given.items() if item != {}}
     if isinstance(value, Mapping):
         return {portable(key): plain(item) for key, item in value.items()}

@@ -5,13 +5,13 @@ import posixpath
 import re
 from collections.abc import Iterator, Mapping
 from fnmatch import fnmatchcase
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 from urllib.parse import unquote
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from msgspec import Meta, Struct
 
 from adapters.hosts.host import BOUNDED, Host
-from adapters.hosts.mcp import first_problem
+from policy.decoding import Malformed, decode
 from policy.digest import digest_bytes
 from policy.errors import Code, Refusal
 from policy.plan import HOME
@@ -29,15 +29,13 @@ _PATCH_KEYS = ("command", "patchText")
 _PATCHED = re.compile(r"\*\*\* (?:(?:Add|Update|Delete) File|Move to):(.*)")
 
 
-class HookEvent(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
+class HookEvent(Struct, frozen=True):
     hook_event_name: Literal["PreToolUse", "PostToolUse", "PostToolUseFailure"]
-    tool_name: str = Field(min_length=1, max_length=256)
+    tool_name: Annotated[str, Meta(min_length=1, max_length=256)]
     tool_input: dict[str, Any]
-    tool_use_id: str = Field("", max_length=256)
+    tool_use_id: Annotated[str, Meta(max_length=256)] = ""
     tool_response: Any = None
-    cwd: str | None = Field(None, pattern="^/", max_length=MAX_PATH)
+    cwd: Annotated[str, Meta(pattern="^/", max_length=MAX_PATH)] | None = None
 
     @property
     def failed(self) -> bool:
@@ -49,9 +47,9 @@ def parse_event(data: bytes) -> HookEvent:
     if len(data) > MAX_EVENT:
         raise _malformed(f"it is over {MAX_EVENT // MIB} MiB")
     try:
-        return HookEvent.model_validate_json(data)
-    except ValidationError as error:
-        raise _malformed(first_problem(error)) from None
+        return decode(data, HookEvent)
+    except Malformed as error:
+        raise _malformed(str(error)) from None
 
 
 def read_call(host: Host, event: HookEvent, cwd: str) -> ToolCall:

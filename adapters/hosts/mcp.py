@@ -8,8 +8,10 @@ from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, StrictInt, ValidationError
+import msgspec
+from msgspec import Meta, Struct
 
+from policy.decoding import Malformed, convert, decode
 from policy.text import portable
 from policy.units import MIB
 
@@ -21,7 +23,8 @@ PROGRESS_SECONDS = 2.0
 _PARSE_ERROR, _INVALID_REQUEST, _NO_SUCH_METHOD = -32700, -32600, -32601
 _INVALID_PARAMS, _INTERNAL, _BUSY = -32602, -32603, -32000
 
-_Id = StrictInt | Annotated[str, Field(max_length=256)]
+_Name = Annotated[str, Meta(max_length=256)]
+_Id = int | _Name
 
 
 @dataclass(frozen=True)
@@ -51,27 +54,28 @@ class Pending:
 Call = Callable[[str, dict[str, Any], Pending], Reply]
 
 
-class _Message(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
-
+class _Message(Struct, frozen=True):
     jsonrpc: Literal["2.0"]
+    method: _Name
     id: _Id | None = None
-    method: str = Field(max_length=256)
     params: dict[str, Any] | None = None
 
 
-class _Meta(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+class _Request(Struct, frozen=True):
+    """The least that tells a request from a notification or an answer."""
 
-    token: _Id | None = Field(None, alias="progressToken")
+    method: object
+    id: _Id
 
 
-class _CallParams(BaseModel):
-    model_config = ConfigDict(frozen=True, defer_build=True)
+class _Meta(Struct, frozen=True):
+    token: _Id | None = msgspec.field(default=None, name="progressToken")
 
-    name: str = Field(max_length=256)
+
+class _CallParams(Struct, frozen=True):
+    name: _Name
     arguments: dict[str, Any] | None = None
-    meta: _Meta | None = Field(None, alias="_meta")
+    meta: _Meta | None = msgspec.field(default=None, name="_meta")
 
 
 class Server:
@@ -103,10 +107,9 @@ class Server:
             self._fail(None, _INVALID_REQUEST, f"a message is at most {MAX_MESSAGE // MIB} MiB")
             return
         try:
-            message = _Message.model_validate_json(line)
-        except ValidationError as error:
-            code = _PARSE_ERROR if error.errors()[0]["type"] == "json_invalid" else _INVALID_REQUEST
-            self._fail(_claimed_id(line), code, first_problem(error))
+            message = decode(line, _Message)
+        except Malformed as error:
+            self._fail(*_refused(line), str(error))
             return
         params = message.params or {}
         match message.id, message.method:
@@ -132,9 +135,9 @@ class Server:
 
     def _start(self, request: int | str, params: dict[str, Any]) -> None:
         try:
-            call = _CallParams.model_validate(params)
-        except ValidationError as error:
-            self._fail(request, _INVALID_PARAMS, first_problem(error))
+            call = convert(params, _CallParams)
+        except Malformed as error:
+            self._fail(request, _INVALID_PARAMS, str(error))
             return
         if request in self._calls:
             self._fail(request, _INVALID_REQUEST, "a call with this id is still running")
@@ -178,18 +181,16 @@ class Server:
             self._write(line.encode() + b"\n")
 
 
-def first_problem(error: ValidationError) -> str:
-    first = error.errors()[0]
-    return ": ".join([*(str(part)[:64] for part in first["loc"]), first["msg"]])
-
-
-def _claimed_id(line: bytes) -> int | str | None:
-    """The id of a request that is refused. Without it in the answer, a client would wait for ever."""
+def _refused(line: bytes) -> tuple[int | str | None, int]:
+    """The id and the code of the answer to a bad message. Without the id, a client would wait for ever."""
     try:
         message = json.loads(line)
-        return _Message(jsonrpc="2.0", method="", id=message["id"]).id if "method" in message else None
-    except (ValueError, LookupError, TypeError, RecursionError):
-        return None
+    except (ValueError, RecursionError):
+        return None, _PARSE_ERROR
+    try:
+        return convert(message, _Request).id, _INVALID_REQUEST
+    except Malformed:
+        return None, _INVALID_REQUEST
 
 
 def _lines(chunks: Iterable[bytes]) -> Iterator[bytes | None]:

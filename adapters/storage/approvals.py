@@ -7,11 +7,10 @@ import re
 from collections.abc import Container, Iterator
 from pathlib import Path
 
-from pydantic import ValidationError
-
 from adapters.storage.files import private_directory, write_atomically
 from adapters.storage.places import Places
 from policy.approvals import Approval
+from policy.decoding import Malformed, decode, encode
 from policy.errors import Code, Refusal
 
 ID_BYTES = 4
@@ -46,11 +45,11 @@ class ApprovalStore:
         if not re.fullmatch("[0-9a-f]{1,64}", name):
             return None
         try:
-            approval = Approval.model_validate_json(self._path(name).read_bytes())
+            approval = decode(self._path(name).read_bytes(), Approval)
         except FileNotFoundError:
             return None
-        except ValidationError as error:
-            if any(problem["loc"] == ("version",) for problem in error.errors()):
+        except Malformed as error:
+            if str(error).endswith("`$.version`"):
                 message = f"exception {name} was stored by a newer govern"
                 raise Refusal(Code.STATE_TOO_NEW, message, hint="upgrade govern") from None
             raise _damaged(name) from None
@@ -68,7 +67,7 @@ class ApprovalStore:
 
     def put(self, approval: Approval) -> None:
         """Durable on return. The caller holds the turn."""
-        write_atomically(self._path(approval.id), approval.model_dump_json().encode())
+        write_atomically(self._path(approval.id), encode(approval))
 
     def forget_if_old(self, approval: Approval, now: float) -> None:
         if approval.settled and now > approval.expires_at + KEPT_SECONDS:

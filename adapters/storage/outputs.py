@@ -10,11 +10,10 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from pydantic import TypeAdapter, ValidationError
-
 from adapters.storage.blobs import EMPTY_ID, Blob, BlobWriter
 from adapters.storage.files import private_directory, write_atomically
 from adapters.storage.places import Places, path_key
+from policy.decoding import Malformed, decode
 from policy.errors import Code, Refusal
 from policy.results import Status, Stream, short_id
 from policy.retention import Reference
@@ -78,13 +77,12 @@ class OutputStore:
         return sorted(found, reverse=True)
 
     def entries(self, references: list[Reference]) -> Iterator[tuple[Reference, Entry]]:
-        parser = TypeAdapter(Entry)
         for reference in references:
             try:
-                yield reference, parser.validate_json(Path(reference.path).read_bytes())
+                yield reference, decode(Path(reference.path).read_bytes(), Entry)
             except FileNotFoundError:
                 continue  # It was collected after it was listed.
-            except ValidationError:
+            except Malformed:
                 raise Refusal(
                     Code.OUTPUT_DAMAGED,
                     f"an entry for the output {short_id(reference.id)} is damaged",

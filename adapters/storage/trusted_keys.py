@@ -3,17 +3,19 @@
 import codecs
 import contextlib
 import fcntl
+import json
 import os
 from collections.abc import Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from msgspec import Struct
 
 from adapters.storage.files import private_directory, read_bounded, require_unshared, write_atomically
 from adapters.storage.places import SYSTEM_CONFIG, Places
 from attest.trust import TrustedKey
+from policy.decoding import Malformed, decode, encoded
 from policy.errors import Code, Refusal
 from policy.units import MIB
 
@@ -21,9 +23,7 @@ MAX_STORE_BYTES = MIB
 SYSTEM_STORE = SYSTEM_CONFIG / "trusted-keys.json"
 
 
-class _Store(BaseModel):
-    model_config = ConfigDict(frozen=True, extra="forbid")
-
+class _Store(Struct, frozen=True, forbid_unknown_fields=True):
     version: Literal[1]
     keys: tuple[TrustedKey, ...]
 
@@ -62,7 +62,7 @@ def editing(path: Path) -> Iterator[list[TrustedKey]]:
         fcntl.flock(lock, fcntl.LOCK_EX)
         keys = list(read_store(path))
         yield keys
-        content = _Store(version=1, keys=tuple(keys)).model_dump_json(indent=2).encode() + b"\n"
+        content = json.dumps(encoded(_Store(version=1, keys=tuple(keys))), indent=2).encode() + b"\n"
         _parse(path, content)
         write_atomically(path, content, mode=0o644)
     finally:
@@ -75,10 +75,9 @@ def _parse(path: Path, content: bytes) -> tuple[TrustedKey, ...]:
     cause = f"it is larger than {MAX_STORE_BYTES} bytes"
     if len(content) <= MAX_STORE_BYTES:
         try:
-            return _Store.model_validate_json(content.removeprefix(codecs.BOM_UTF8)).keys
-        except ValidationError as error:
-            first = error.errors()[0]
-            cause = f"{'.'.join(map(str, first['loc'])) or 'document'}: {first['msg']}"
+            return decode(content.removeprefix(codecs.BOM_UTF8), _Store).keys
+        except Malformed as error:
+            cause = str(error)
     raise Refusal(
         Code.KEY_INVALID,
         f"{path} is not a store of trusted keys ({cause})",

@@ -14,6 +14,7 @@ from governor.cli.options import Json
 from governor.cli.times import parse_deadline
 from governor.keyring import Keyring
 from governor.streams import STDIO
+from policy.decoding import encoded
 from policy.levels import Level
 
 group = typer.Typer(help="Make keys, and decide whose attestations count.")
@@ -125,7 +126,7 @@ def _scope(levels: list[Level] | None, expires: datetime | None) -> dict[str, An
 
 
 def _facts(key: TrustedKey) -> dict[str, Any]:
-    scope = key.model_dump(mode="json", include={"name", "format", "levels", "expires_at"})
+    scope = {name: encoded(getattr(key, name)) for name in ("name", "format", "levels", "expires_at")}
     return {
         **scope,
         "id": key.id,

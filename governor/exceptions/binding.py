@@ -4,17 +4,19 @@ import json
 import os
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Literal
 
-from pydantic import TypeAdapter
+from msgspec import Struct, structs
 
 from adapters.linux.system import INTERPRETER, STAGE_SOURCE
 from governor.job import Job
+from policy.decoding import Shape, decode, encoded
 from policy.digest import digest_bytes
 from policy.errors import Code, Refusal
 from policy.exception_review import gains
 from policy.operation import Action, Frozen, Operation, Preimage, Tree
 from policy.plan import INSIDE, Additions, File
+from policy.planner import limits_of
 from policy.text import portable
 
 if TYPE_CHECKING:
@@ -53,18 +55,18 @@ class Unfit(Refusal):
         super().__init__(code, f"{self.part} {cause.format(path=path)}", hint=hint)
 
 
-class _Fault(Frozen):
-    unfit: Literal["cwd", "program", "grant", "size", "git"]
+class _Fault(Struct, frozen=True):
+    unfit: Literal["cwd", "program", "grant", "size", "git"] | None = None
     path: str = ""
 
 
-class Repository(Frozen):
+class Repository(Frozen, frozen=True):
     revision: str | None = None
     git: str | None = None
     ignored: tuple[str, ...] = ()
 
 
-class _Files(Frozen):
+class _Files(Frozen, frozen=True):
     directory: str
     executable: Preimage
     tree: Tree
@@ -86,15 +88,12 @@ def repository(run: "Run") -> Repository:
     """git reads what the agent wrote, so it runs without the grants."""
     if not run.workspace.git_dir:
         return Repository()
-    found: Repository = _measure(run, "git", Repository, {}, ())
-    return found
+    return _measure(run, "git", Repository, {}, ())
 
 
 def work_tree(run: "Run", git: Repository) -> str:
     """The digest of the work tree alone, as the session sees it."""
-    tree: Tree = _measure(
-        run, "tree", Tree, {"workspace": str(run.workspace.root), "ignored": git.ignored}, ()
-    )
+    tree = _measure(run, "tree", Tree, {"workspace": str(run.workspace.root), "ignored": git.ignored}, ())
     return tree.digest
 
 
@@ -106,7 +105,7 @@ def bind(run: "Run", action: Action, git: Repository) -> Bound:
     env = prepared.program.env
     order = {"workspace": root, "argv": action.argv, "cwd": action.cwd, "search": env["PATH"]}
     order |= {"ignored": git.ignored, "granted": grants.paths}
-    files: _Files = _measure(run, "files", _Files, order, (*settings.files.read, *settings.files.write))
+    files = _measure(run, "files", _Files, order, (*settings.files.read, *settings.files.write))
     for path, image in files.granted.items():
         if (mount := prepared.plan.mount_at(image.resolved)) and mount.source is None:
             raise Unfit("grant", path)
@@ -120,15 +119,15 @@ def bind(run: "Run", action: Action, git: Repository) -> Bound:
         named_only=session.named_only,
         shared=tuple(map(portable, session.files.write)),
         environment={portable(name): digest_bytes(os.fsencode(value)) for name, value in env.items()},
-        limits={**settings.limits.model_dump(exclude={"required"}), "output": settings.output.limit},
+        limits={**encoded(limits_of(settings)), "output": settings.output.limit},
         revision=git.revision,
         git=git.git,
-        **{name: value for name, value in files if name != "latest"},
+        **{name: value for name, value in structs.asdict(files).items() if name != "latest"},
     )
     return Bound(operation, job, files.latest)
 
 
-def _measure(run: "Run", part: str, model: Any, order: object, read: tuple[str, ...]) -> Any:
+def _measure(run: "Run", part: str, shape: type[Shape], order: object, read: tuple[str, ...]) -> Shape:
     script = _SCRIPT if run.policy.settings.level.isolated else str(_SOURCE)
     additions = run.shared() | Additions(files=(File(_SCRIPT, _SOURCE.read_text()),))
     argv = [INTERPRETER, "-IS", "-Xutf8", script, part]
@@ -137,7 +136,7 @@ def _measure(run: "Run", part: str, model: Any, order: object, read: tuple[str, 
         last = done.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         message = f"the operation could not be measured: {last or f'exit status {done.returncode}'}"
         raise Refusal(Code.EXCEPTION_REFUSED, message, hint="try again", retryable=True)
-    answer: Any = TypeAdapter(model | _Fault).validate_json(done.stdout)
-    if isinstance(answer, _Fault):
-        raise Unfit(answer.unfit, answer.path)
-    return answer
+    fault = decode(done.stdout, _Fault)
+    if fault.unfit:
+        raise Unfit(fault.unfit, fault.path)
+    return decode(done.stdout, shape)

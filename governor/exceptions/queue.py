@@ -13,6 +13,7 @@ from adapters.storage.runs import live_runs
 from attest.chain import Entry
 from governor import lockdown
 from policy.approvals import TRANSITIONS, Approval
+from policy.decoding import convert, encoded
 from policy.errors import Code, Refusal
 from policy.events import Event, Kind
 from policy.plan import within
@@ -66,8 +67,10 @@ class Queue:
             "state": approval.state,
             "argv": action.argv,
         }
-        data |= {"grants": action.grants.model_dump(), "reason": approval.request.reason}
-        data |= approval.model_dump(include={"approver", "envelope", "cause", "outcome"}, exclude_none=True)
+        data |= {"grants": encoded(action.grants), "reason": approval.request.reason}
+        for name in ("approver", "envelope", "cause", "outcome"):
+            if (value := getattr(approval, name)) is not None:
+                data[name] = encoded(value)
         self.append(Event(Kind.APPROVAL, approval.workspace, approval.run, data))
         self.store.put(approval)
 
@@ -77,7 +80,7 @@ class Queue:
         if not closed:
             return approval
         told = {name: closed[-1].get(name) for name in ("state", "cause", "outcome")}
-        return Approval.model_validate(approval.model_dump() | told)
+        return convert(encoded(approval) | told, Approval)
 
     def orphaned(self, approval: Approval) -> Approval:
         return self.recorded(approval).orphaned()

@@ -12,6 +12,7 @@ from governor.exceptions.review import consult, review
 from governor.exceptions.use import use
 from governor.failures import as_refusal
 from policy.approvals import ASK_AGAIN, Approval, State, Step, Terms
+from policy.decoding import encoded
 from policy.digest import digest_json
 from policy.errors import Breach, Code, Refusal
 from policy.exception_review import check_room, twin
@@ -117,7 +118,7 @@ def _freeze(run: "Run", action: Action) -> tuple[Operation | None, str | None, s
     """The operation, or the obstacle to it; and what makes two requests identical, of all the agent can see."""
     root = str(run.workspace.root)
     git = binding.repository(run)
-    seen = [action.model_dump(), run.policy.digest, git.model_dump()]
+    seen = encoded([action, run.policy.digest, git])
     if all(within(path, root) for path in action.grants.paths):
         operation = binding.bind(run, action, git).operation
         return operation, None, operation.digest

@@ -10,6 +10,7 @@ from adapters.linux.paths import Resolver
 from governor.floor import floor
 from governor.invocation import resolve_command
 from governor.job import Job
+from policy.decoding import encoded
 from policy.errors import Code, Refusal
 from policy.exception_review import check_action, gains, parameters_for, unneeded
 from policy.operation import Grants, Request
@@ -60,10 +61,10 @@ def consult(run: "Run", request: Request, cancelled: Callable[[], bool]) -> str 
     if not argv:
         return None
     told = {"version": 1, "workspace": str(run.workspace.root), "reason": request.reason}
-    document = json.dumps(told | request.action.model_dump(), ensure_ascii=False)
+    document = json.dumps(told | encoded(request.action), ensure_ascii=False)
     read = (*settings.files.read, *(word for word in argv[:1] if word.startswith("/")))
-    files = settings.files.model_copy(update={"workspace": "read", "read": read, "write": ()})
-    confined = settings.model_copy(update={"files": files})
+    files = settings.files.changed(workspace="read", read=read, write=())
+    confined = settings.changed(files=files)
     additions = Additions(env={"GOVERN_REQUEST": document})
     # Not in the workspace, where an interpreter would find the agent's modules.
     job = Job("internal", "reviewer", argv, Path("/"), confined, additions, timeout=REVIEWER_SECONDS)

@@ -10,6 +10,7 @@ from typing import Any
 from rich.cells import chop_cells
 
 from policy.approvals import Approval
+from policy.decoding import encoded
 from policy.network import parse_rule
 from policy.operation import Operation, Preimage
 from policy.results import short_id
@@ -31,7 +32,7 @@ def summary(approval: Approval) -> dict[str, Any]:
         "state": approval.state.value,
         "argv": list(action.argv),
         "cwd": action.cwd,
-        "grants": action.grants.model_dump(mode="json"),
+        "grants": encoded(action.grants),
         "reason": approval.request.reason,
         "run": approval.run,
         "workspace": approval.workspace,
@@ -39,12 +40,13 @@ def summary(approval: Approval) -> dict[str, Any]:
         "expires_at": _timestamp(approval.expires_at),
         "approver": approval.approver,
         "cause": approval.cause,
-        "outcome": approval.outcome and approval.outcome.model_dump(),
+        "outcome": encoded(approval.outcome),
     }
 
 
 def details(approval: Approval) -> dict[str, Any]:
-    return summary(approval) | approval.model_dump(mode="json", include={"operation", "obstacle", "note"})
+    more = {"operation": encoded(approval.operation), "obstacle": approval.obstacle, "note": approval.note}
+    return summary(approval) | more
 
 
 def standing(approval: Approval, now: float) -> str:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from msgspec import structs
+
 from adapters.storage.keys import embedded_key
 from attest.approval import Signed, admit, check, drifted, verify
 from governor.exceptions import binding
@@ -84,7 +86,7 @@ def _admitted(run: "Run", approval: Approval, signed: Signed) -> Job:
         raise drifted("the policy")
     try:
         # What the person was told is ignored, and no more: a file cannot be hidden from the check afterwards.
-        git = binding.repository(run).model_copy(update={"ignored": approved.tree.ignored})
+        git = structs.replace(binding.repository(run), ignored=approved.tree.ignored)
         bound = binding.bind(run, approved.action, git)
     except binding.Unfit as unfit:
         raise drifted(unfit.part) from None

@@ -33,7 +33,7 @@ def handle(call: Call, arguments: argparse.Namespace) -> int:
     if room <= 0:
         raise spent_budget("output", f"{budget} bytes of output")
     start = _Start(call.streams, output.preview)
-    limits = output.model_copy(update={"limit": room, "preview": output.preview - start.share})
+    limits = output.changed(limit=room, preview=output.preview - start.share)
     source = _Marked(call.stdin(), arguments.mark)
     follow = Streams(start.add, start.add)
     with Capture(

@@ -55,6 +55,6 @@ def test_results_and_refusals_are_typed(person):
 
 def test_importing_the_package_loads_nothing_until_it_is_used(person):
     assert (
-        python(person, "import governor, sys; print({'policy', 'pydantic'} & set(sys.modules))") == "set()\n"
+        python(person, "import governor, sys; print({'policy', 'msgspec'} & set(sys.modules))") == "set()\n"
     )
     assert [getattr(governor, name).__name__ for name in governor.__all__] == governor.__all__

@@ -10,6 +10,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from adapters.storage.keys import embedded_key
 from adapters.storage.places import Places
 from attest.trust import TrustedKey
+from policy.decoding import encoded
 from support.attestation import changed, lockdown_code
 from support.person import assert_refused
 
@@ -95,7 +96,7 @@ def test_a_key_vouches_only_within_its_scope(person, scripted, scope, code):
 def test_the_embedded_key_never_stands_in_for_an_external_one(root, scripted):
     attester = scripted(root)
     attester.key = embedded_key(Places(root.home, root.config, root.state))
-    entry = TrustedKey.of("own", attester.key.public_key()).model_dump(mode="json")
+    entry = encoded(TrustedKey.of("own", attester.key.public_key()))
     root.write(root.config / "trusted-keys.json", json.dumps({"version": 1, "keys": [entry]}))
     assert_refused(root.sh("true"), "ATTESTATION_KEY_UNKNOWN")
 

@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec import structs
 
 from attest.approval import Statement, admit, sign, verify
 from attest.envelope import seal
 from policy.approvals import TRANSITIONS, State, Step
+from policy.decoding import encoded
 from policy.digest import canonical
 from policy.errors import Refusal
 from policy.operation import Grants, Operation, Preimage, Tree, parse_request
@@ -26,7 +28,7 @@ STATEMENT = Statement(
 
 
 def changed(model, **changes):
-    return model.model_copy(update=changes)
+    return structs.replace(model, **changes)
 
 
 def admitted(approval=APPROVED, statement=STATEMENT, operation=OPERATION, now=1200):
@@ -75,7 +77,7 @@ def test_any_change_is_refused_with_its_cause(cause, change):
 
 
 def test_no_part_of_an_operation_escapes_those_cases():
-    assert {name for _, change in DRIFTS for name in change} | {"run"} == set(Operation.model_fields)
+    assert {name for _, change in DRIFTS for name in change} | {"run"} == set(Operation.__struct_fields__)
 
 
 @pytest.mark.parametrize(
@@ -105,14 +107,14 @@ def test_an_approval_that_is_not_for_this_use_is_refused(expected, case):
 
 def test_only_an_approval_signed_by_the_trusted_key_verifies():
     edited = json.loads(sign(STATEMENT, KEY))
-    edited["payload"] = base64.b64encode(canonical(changed(STATEMENT, run="r2").model_dump())).decode()
+    edited["payload"] = base64.b64encode(canonical(encoded(changed(STATEMENT, run="r2")))).decode()
     forgeries = [
         None,
         "{}",
         json.dumps(edited),
         sign(STATEMENT, Ed25519PrivateKey.generate()),
         sign(STATEMENT, lambda message: b"an SSH signature"),
-        seal(canonical(STATEMENT.model_dump()), KEY).model_dump_json(),
+        seal(canonical(encoded(STATEMENT)), KEY).encode().decode(),
     ]
     for forgery in forgeries:
         assert refusal(verify, forgery, KEY.public_key()).startswith("APPROVAL_FORGED")

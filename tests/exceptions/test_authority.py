@@ -5,6 +5,7 @@ import shlex
 import time
 
 import pytest
+from msgspec import structs
 
 from adapters.storage.keys import embedded_key
 from attest.approval import Statement, sign
@@ -85,7 +86,7 @@ def test_with_allowed_signers_only_their_keys_approve(root):
     now = time.time()
     said = {"id": pending.id, "run": pending.run, "operation": pending.digest, "account": "root"}
     own = sign(Statement(**said, issued_at=now, expires_at=now + 60, uptime=0), embedded_key(agent.places))
-    terms = pending.terms.model_copy(update={"allowed_signers": None})
+    terms = structs.replace(pending.terms, allowed_signers=None)
     agent.store.put(pending.take(Step.APPROVE, envelope=own, terms=terms))
     assert_refused(agent.resume(pending.id), "APPROVAL_FORGED")
 

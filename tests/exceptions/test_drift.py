@@ -3,7 +3,9 @@
 import json
 
 import pytest
+from msgspec import structs
 
+from policy.decoding import encode
 from support.exceptions import Agent, ledger
 from support.person import assert_refused
 
@@ -125,6 +127,6 @@ def test_another_run_cannot_use_an_approval(person):
     assert_refused(other.resume(name), "APPROVAL_UNKNOWN")
     assert_refused(other.sh(f"govern request --withdraw {name}"), "APPROVAL_UNKNOWN")
     run = other.store.get(other.ask("-- true")).run
-    asker.record(name).write_text(asker.store.get(name).model_copy(update={"run": run}).model_dump_json())
+    asker.record(name).write_bytes(encode(structs.replace(asker.store.get(name), run=run)))
     assert "signed for another run" in other.resume(name).stderr
     assert not (person.workspace / "ran").exists()

@@ -2,12 +2,13 @@ import json
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec import structs
 from securesystemslib.dsse import Envelope as PeerEnvelope
 from securesystemslib.signer import SSlibKey
 
 from adapters.storage.runs import RunFile, RunRecord
 from attest.envelope import seal
-from attest.receipt import is_receipt, sign_receipt, verify_receipt
+from attest.receipt import sign_receipt, verify_receipt
 from governor.record import run_history
 from policy.errors import Breach, Code, Refusal
 from policy.events import Kind
@@ -68,7 +69,6 @@ def test_a_receipt_states_the_run_and_holds_digests_but_no_output(receipt):
     assert (said["argv"], said["plans"]) == (["sh", HOSTILE], {"sha256:11": {"mounts": []}})
     assert (said["exceptions"][0]["state"], said["denials"][0]["port"]) == ("consumed", 443)
     assert b"private" not in envelope.payload
-    assert is_receipt(envelope)
     assert verify_receipt(envelope, [Ed25519PrivateKey.generate().public_key(), KEY.public_key()]) == receipt
     assert all(line.isprintable() for line in receipt.describe())
 
@@ -84,7 +84,7 @@ def test_a_changed_foreign_or_misdescribed_receipt_is_refused(receipt):
     changed = envelope.payload.replace(b'"exit_code":2', b'"exit_code":0')
     later = seal(envelope.payload.replace(b"receipt:v1", b"receipt:v2"), KEY)
     for document, code in (
-        (envelope.model_copy(update={"payload": changed}), Code.ATTESTATION_TAMPERED),
+        (structs.replace(envelope, payload=changed), Code.ATTESTATION_TAMPERED),
         (sign_receipt(receipt, Ed25519PrivateKey.generate()), Code.ATTESTATION_KEY_UNKNOWN),
         (seal(envelope.payload, KEY, "text/plain"), Code.ATTESTATION_MALFORMED),
         (later, Code.ATTESTATION_MALFORMED),
@@ -92,8 +92,6 @@ def test_a_changed_foreign_or_misdescribed_receipt_is_refused(receipt):
         with pytest.raises(Breach) as caught:
             verify_receipt(document, [KEY.public_key()])
         assert caught.value.code is code
-    assert not is_receipt(later)
-    assert not is_receipt(seal(b"\xff", KEY))
 
 
 @pytest.mark.parametrize(

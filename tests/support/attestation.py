@@ -17,6 +17,7 @@ from attest.envelope import seal
 from attest.protocol import parse_request
 from attest.statement import state
 from attest.trust import TrustedKey
+from policy.decoding import encode
 
 # A `govern` that renews, and runs out of patience, sooner. It verifies no less.
 _HURRIED = (
@@ -33,7 +34,7 @@ def trust(person, name="fixture", **scope):
     """A new key that this person trusts, in place of any other. Quicker than `govern attest keys add`."""
     key = Ed25519PrivateKey.generate()
     store = _Store(version=1, keys=(TrustedKey.of(name, key.public_key(), **scope),))
-    person.write(person.config / "trusted-keys.json", store.model_dump_json())
+    person.write(person.config / "trusted-keys.json", encode(store))
     return key
 
 

@@ -10,6 +10,7 @@ from governor.egress import Egress
 from policy.errors import Code, Refusal
 from policy.events import Kind
 from policy.settings import Settings
+from policy.tables import read
 from support.person import eventually
 from support.servers import read_all, read_until
 
@@ -24,7 +25,7 @@ def settings(level="workspace-and-network-isolated", service=None, **network):
         defaults = {"secret": "api", "url_variable": "API_URL", "key_variable": "API_KEY"}
         tables |= {"services": {"api": defaults | service}, "secrets": {"api": {"variable": "API_KEY"}}}
         network.setdefault("services", ["api"])
-    return Settings.model_validate(tables)
+    return read(Settings, tables)
 
 
 class Harness:

@@ -28,6 +28,7 @@ from governor.cli.documents import deliver
 from governor.cli.options import Json
 from governor.cli.times import parse_span, parse_time
 from governor.streams import STDIO
+from policy.decoding import encoded
 from policy.errors import Breach, Code, Refusal
 from policy.levels import Level
 from policy.settings import Attestation
@@ -142,7 +143,7 @@ def serve(
     key: SigningKey,
     socket: Annotated[
         str, typer.Option(metavar="PATH", help="Where to listen, unless systemd passes a socket.")
-    ] = Attestation.model_fields["socket"].default,
+    ] = Attestation().socket,
 ) -> None:
     """Be the external attester. It needs CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH, and an account of its own.
 
@@ -185,5 +186,5 @@ def _keys_for(document: bytes, given: list[Path]) -> list[TrustedKey]:
 def _outcome(checked: Checked | None, failure: Refusal | None) -> dict[str, Any]:
     if checked is None:
         return {"error": failure and failure.as_json()}
-    content = checked.claim.content.model_dump(mode="json")
+    content = encoded(checked.claim.content)
     return {"kind": checked.claim.kind, "key": checked.key.id, "predicate": content}

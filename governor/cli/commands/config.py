@@ -14,7 +14,8 @@ from governor.editing import announce, parse_assignment, with_value
 from governor.streams import STDIO
 from policy import locks, ordering
 from policy.errors import Code, Refusal
-from policy.settings import Command, Document, Table
+from policy.settings import Command, Document
+from policy.tables import Table, json_schema
 from policy.text import command_line, visible
 from policy.values import plain
 
@@ -164,8 +165,7 @@ def unlock(key: Key, system: System = False, yes: Yes = False) -> None:
 @group.command()
 def schema(as_json: Json = False) -> None:
     """Print the JSON Schema of a settings file, for editors."""
-    described = {"$schema": "https://json-schema.org/draft/2020-12/schema", **Document.model_json_schema()}
-    STDIO.say(json.dumps(described, indent=2))
+    STDIO.say(json.dumps(json_schema(Document), indent=2))
 
 
 def _cell(value: object, effective: bool) -> str:
