@@ -65,7 +65,7 @@ class _RunCommand(_Tool, frozen=True):
     read_only = False
     name: str
     params: Annotated[
-        dict[str, str | int | float], Meta(description="A value for each of the command's parameters")
+        dict[str, str | int], Meta(description="A value for each of the command's parameters")
     ] = {}
 
     def call(self, run: Run, pending: Pending) -> Reply:

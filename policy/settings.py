@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from policy.levels import Level
 from policy.network import parse_rule
 from policy.services import parse_origin
-from policy.tables import After, Before, Table
+from policy.tables import OR_TEXT, After, Before, Table
 from policy.units import GIB, KIB, MIB, Count, Seconds, Size, between
 
 MAX_ITEMS = 1024
@@ -66,9 +66,7 @@ Variable = Annotated[str, _matching(r"[A-Za-z_][A-Za-z0-9_]*", "the name of a va
 PathText = Annotated[str, After(_normal_path)]
 FixedPath = Annotated[PathText, After(_fixed_path)]
 Argv = Annotated[tuple[Text, ...], After(_some)]
-Names = Annotated[
-    tuple[Name, ...], Before(_one_or_more), Meta(extra_json_schema={"type": ["string", "array"]})
-]
+Names = Annotated[tuple[Name, ...], Before(_one_or_more), OR_TEXT]
 Paths = Annotated[tuple[PathText, ...], Before(_few)]
 Rules = Annotated[tuple[Annotated[str, After(lambda text: str(parse_rule(text)))], ...], Before(_few)]
 Passed = Annotated[str, _matching(r"\w+\*?|\*", "a variable's name, which may end in `*`")]

@@ -9,6 +9,9 @@ from typing import Annotated, Any, Literal, Self, TypeGuard, Union, get_args, ge
 import msgspec
 from msgspec import Struct, structs
 
+# Marks a type that people may also spell as text.
+OR_TEXT = msgspec.Meta(extra_json_schema={"$text": True})
+
 _EXPECTED = {str: "text, in quotes", bool: "true or false", int: "a whole number", float: "a number"}
 
 
@@ -123,12 +126,15 @@ def _fields(table: type[Table]) -> dict[str, structs.FieldInfo]:
 
 
 def json_schema(table: type[Table]) -> dict[str, Any]:
-    """Its JSON Schema. TOML has no null, and the defaults of a table are those of its keys."""
-    _, defined = msgspec.json.schema_components([table])
-    for each in defined.values():
-        each.get("properties", {}).pop("given", None)
-        for described in each.get("properties", {}).values():
-            if described.get("default") is None or isinstance(described["default"], dict):
+    defined = msgspec.json.schema(table)["$defs"]
+    for properties in (each.get("properties", {}) for each in defined.values()):
+        properties.pop("given", None)
+        for described in properties.values():
+            # TOML has no null, and the defaults of a table are those of its keys.
+            if isinstance(described.get("default"), dict | NoneType):
                 described.pop("default", None)
+            for arm in described.get("anyOf", [described]):
+                if arm.pop("$text", False):
+                    arm["type"] = ["string", arm["type"]]
     root = defined.pop(table.__name__)
     return {"$schema": "https://json-schema.org/draft/2020-12/schema", **root, "$defs": defined}

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from msgspec import Meta
 
-from policy.tables import After, Before
+from policy.tables import OR_TEXT, After, Before
 
 KIB, MIB, GIB = 1 << 10, 1 << 20, 1 << 30
 # Well inside what JSON, the kernel and a clock can hold.
@@ -42,10 +42,8 @@ def between(least: float, most: float) -> After:
     return After(check)
 
 
-def _spelt(kind: str, example: str) -> Meta:
-    return Meta(extra_json_schema={"type": ["string", kind]}, examples=[example])
-
-
 Count = Annotated[int, between(0, _LARGEST)]
-Size = Annotated[int, Before(parse_size), between(1, _LARGEST), _spelt("integer", "4KiB")]
-Seconds = Annotated[float, Before(parse_duration), between(0.001, _LONGEST), _spelt("number", "1h30m")]
+Size = Annotated[int, Before(parse_size), between(1, _LARGEST), OR_TEXT, Meta(examples=["4KiB"])]
+Seconds = Annotated[
+    float, Before(parse_duration), between(0.001, _LONGEST), OR_TEXT, Meta(examples=["1h30m"])
+]

@@ -105,7 +105,7 @@ def test_cancelling_a_call_ends_its_command(person):
 def test_the_listing_changes_only_on_purpose():
     """Any change to it spoils the prompt cache of every resumed conversation."""
     assert [tool["name"] for tool in listing()] == list(OWN_TOOLS)
-    assert digest_json(listing()) == "sha256:49fba2cf3b45729650c60f41603e59b73fe31e3adeb4ee3addcf7478e8b9969f"
+    assert digest_json(listing()) == "sha256:c29352620e76a0abee5b11855acf9ddae8d2095f8c2ed7ef4bac6de8858507c2"
 
 
 @pytest.mark.parametrize(("offered", "chosen"), [("2025-06-18", "2025-06-18"), ("2099-01-01", "2025-11-25")])

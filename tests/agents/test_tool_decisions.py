@@ -117,8 +117,8 @@ def test_an_edit_is_known_by_the_lines_that_it_changes():
 @pytest.mark.parametrize(
     ("data", "cause"),
     [
-        (b"", "EOF"),
-        (b"[" * 10_000, "recursion"),
+        (b"", "truncated"),
+        (b'{"a":' * 10_000, "recursion"),
         (b"{}", "hook_event_name"),
         (b" " * MAX_EVENT + b"{}", "16 MiB"),
     ],

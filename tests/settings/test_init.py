@@ -8,13 +8,13 @@ from policy.document import parse
 from policy.errors import Refusal
 from support.person import assert_refused
 
-CASES = Path(__file__).parents[3] / "shared/tiber/catalog-cases.json"
+CASES = Path(__file__).with_name("tiber-catalogs.json")
 # What the message names, for the cases whose name starts so.
 CAUSES = {
     "no-purpose": "purpose",
     "purpose": "purpose",
-    "extra": "not permitted",
-    "top-level": "not permitted",
+    "extra": "unknown field",
+    "top-level": "unknown field",
     "name": "name",
     "relative": "executable",
     "executable": "executable",
@@ -23,8 +23,8 @@ CAUSES = {
     "env": "environment",
     "timeout": "timeoutMs",
     "output": "maxOutputBytes",
-    "no-commands": "at least 1",
-    "65": "at most 64",
+    "no-commands": "length >= 1",
+    "65": "length <= 64",
     "duplicate": "used by 2",
     "schema": "schemaVersion",
 }
