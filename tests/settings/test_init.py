@@ -8,7 +8,7 @@ from policy.document import parse
 from policy.errors import Refusal
 from support.person import assert_refused
 
-CASES = Path(__file__).with_name("tiber-catalogs.json")
+CASES = Path(__file__).parents[3] / "shared/tiber/catalog-cases.json"
 # What the message names, for the cases whose name starts so.
 CAUSES = {
     "no-purpose": "purpose",
