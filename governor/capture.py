@@ -10,11 +10,9 @@ from pathlib import Path
 from typing import Self
 
 from adapters.storage.blobs import BLOCK, Blob, BlobWriter
-from adapters.storage.collection import tally_addition
 from adapters.storage.outputs import Entry, OutputStore
 from adapters.storage.places import Places
 from governor.failures import as_refusal
-from governor.gc import collect_garbage
 from governor.streams import Streams
 from policy.errors import Refusal
 from policy.preview import previews
@@ -119,10 +117,8 @@ class Capture:
         if self._over_limit:
             status, exit_code = "output-limit", LIMIT_EXIT
         try:
-            if self.size and tally_addition(self._places, self._output, self.size):
-                # Settings that are broken just now must not cost a command its output.
-                with contextlib.suppress(Refusal):
-                    collect_garbage(self._places)
+            if self.size:
+                self._make_room()
             with self._add("stdout", status, exit_code) as out, self._add("stderr", status, exit_code) as err:
                 sources = [out.as_source(), err.as_source()]
                 made = previews(sources, self._output.preview, failed=exit_code != 0)
@@ -135,6 +131,15 @@ class Capture:
             for source, shown, each in zip(sources, made, self._channels.values(), strict=True)
         )
         return Result(status, exit_code, stdout, stderr)
+
+    def _make_room(self) -> None:
+        from adapters.storage.collection import tally_addition
+        from governor.gc import collect_garbage
+
+        if tally_addition(self._places, self._output, self.size):
+            # Settings that are broken just now must not cost a command its output.
+            with contextlib.suppress(Refusal):
+                collect_garbage(self._places)
 
     def _refusal(self, error: Exception) -> Refusal:
         """Unlike most refusals, this one comes after the command has had its effects."""
