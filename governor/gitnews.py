@@ -40,7 +40,10 @@ def _routine(news: News) -> Iterator[str]:
 
 def _surprises(news: News) -> Iterator[str]:
     if news.set_aside:
-        yield f"the private git directory was damaged, and is made anew; the old one is {news.set_aside}"
+        yield (
+            "the private git directory is made anew: it was damaged, or needed objects that the host has dropped"
+            f"\n  the old one is kept at {news.set_aside}"
+        )
     if news.unfinished:
         yield "a merge or rebase is unfinished in the sandbox; finish or abort it in the next session"
     if news.apart:

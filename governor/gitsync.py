@@ -10,7 +10,7 @@ from adapters.git.private import Memory, PrivateDirectory
 from governor.gitscripts import HOST, Scripts, scripts_for
 from policy.errors import Code, Refusal
 from policy.events import Kind
-from policy.gitrefs import OURS, Report, Snapshot, parse_entries, parse_report, parse_snapshot
+from policy.gitrefs import OURS, Report, Snapshot, is_oid, parse_entries, parse_report, parse_snapshot
 from policy.gitsync import HEAD, Change, Facts, Kept, Move, bring_back, follow, kept_name, own_refs
 from policy.text import portable
 from policy.units import GIB, MIB
@@ -53,13 +53,29 @@ class Sync:
         memory = self.private.recall()
         if memory is None:
             return self._create()
+        loose = self.host.is_loose(memory.pin)
+        intact = (loose, self.host.pack_fingerprint()) == (memory.pin_is_loose, memory.pack_print)
+        # Since the last session the host may have pruned what was pinned, or been cloned anew.
+        suspect = idle and bool(memory.pin) and not (intact or loose)
+        if not self.host.restore_pin(memory.pin, intact=intact) or suspect:
+            memory.host_print = ""
+        try:
+            self._reconcile(memory, idle=idle, crashed=crashed)
+        except Refusal as refusal:
+            if not (suspect and refusal.code is Code.GIT_FAILED and self._lacks_objects(memory)):
+                raise
+            memory.damaged = True
+        if idle and (memory.damaged or (suspect and self._lacks_objects(memory))):
+            self.news.set_aside = str(self.private.set_aside())
+            return self._create()
+        return memory
+
+    def _reconcile(self, memory: Memory, *, idle: bool, crashed: bool) -> None:
         # Each fingerprint is taken before the look that it stands for, so no change is missed.
         host_print, private_print = self.host.fingerprint(), self.private.fingerprint()
-        if not self.host.restore_pin(memory.pin, memory.pack_print):
-            memory.host_print = ""
         due = host_print != memory.host_print or crashed or (idle and (memory.behind or memory.damaged))
         if not due and private_print == memory.private_print:
-            return memory
+            return
         with (
             scripts_for(self._run, self.host, self.private.folder) as scripts,
             tempfile.TemporaryFile(dir=self.private.folder, buffering=0) as bundle,
@@ -75,10 +91,11 @@ class Sync:
                     self._follow(scripts, memory, host, facts, idle=idle, crashed=crashed)
         memory.host_print = host_print
         self.private.remember(memory)
-        if idle and memory.damaged:
-            self.news.set_aside = str(self.private.set_aside())
-            return self._create()
-        return memory
+
+    def _lacks_objects(self, memory: Memory) -> bool:
+        with scripts_for(self._run, self.host, self.private.folder) as scripts:
+            _hand_host_tips(scripts, memory)
+            return bool(scripts.on_private(self.private, "check")["damaged"])
 
     def _create(self) -> Memory:
         memory = Memory(Snapshot(), Snapshot(), self.host.fingerprint(), "", self.host.seed_fingerprint())
@@ -95,7 +112,7 @@ class Sync:
         base = memory.private
         refs = (f"ref {oid} {ref} " for ref, oid in base.refs.items())
         scripts.hand("known", [*refs, *(f"stash {oid}" for oid in base.stashes), f"head {base.head}"])
-        scripts.hand("host-tips", {oid for ref, oid in memory.host.refs.items() if not ref.startswith(OURS)})
+        _hand_host_tips(scripts, memory)
         scripts.on_private(self.private, "export", str(MAX_BUNDLE_BYTES), stdout=bundle.fileno())
         header, ended, _ = os.pread(bundle.fileno(), MAX_REPORT_BYTES, 0).partition(b"\n\n")
         if not ended:
@@ -118,7 +135,8 @@ class Sync:
         arguments = (scripts.git_dir, HOST, self.host.pin, memory.pin, unpack)
         memory.pack_print = self.host.pack_fingerprint()
         report = scripts.on_host("survey", *arguments, mounts=(), **options)
-        memory.pin = "".join(report["pin"])
+        memory.pin = "".join(filter(is_oid, report["pin"]))
+        memory.pin_is_loose = self.host.is_loose(memory.pin)
         memory.gitlinks, memory.tracked = parse_entries(report)
         return report
 
@@ -210,6 +228,10 @@ def _superseded(memory: Memory, change: Change, facts: Facts) -> list[Move]:
         and facts.leads_to(oid, kept.oid)
         and change.result.refs.get(kept_name(kept.ref, oid)) == oid
     ]
+
+
+def _hand_host_tips(scripts: Scripts, memory: Memory) -> None:
+    scripts.hand("host-tips", {oid for ref, oid in memory.host.refs.items() if not ref.startswith(OURS)})
 
 
 def _hand_moves(scripts: Scripts, first: list[Move], second: list[Move]) -> None:

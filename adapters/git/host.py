@@ -102,12 +102,15 @@ class HostRepository:
     def pack_fingerprint(self) -> str:
         return fingerprint(self.common_dir, ["objects/pack"], by_folder=True)
 
-    def restore_pin(self, oid: str, packs: str) -> bool:
-        """Undo `release_pin` without a sandbox. False if the commit or its parents may have been pruned since."""
+    def is_loose(self, oid: str) -> bool:
+        return is_plain(self.common_dir, f"objects/{oid[:2]}/{oid[2:]}")
+
+    def restore_pin(self, oid: str, *, intact: bool) -> bool:
+        """Undo `release_pin` without a sandbox, if the commit and its parents are known to be `intact`."""
         pin = PurePath(self.pin)
         if not oid or is_plain(self.common_dir, pin) or is_plain(self.common_dir, "reftable"):
             return True
-        if packs != self.pack_fingerprint() or not is_plain(self.common_dir, f"objects/{oid[:2]}/{oid[2:]}"):
+        if not intact:
             return False
         try:
             with opened(self.common_dir, pin.parent, create=True) as folder:

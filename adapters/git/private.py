@@ -46,6 +46,7 @@ class Memory:
     behind: bool = False
     damaged: bool = False
     pin: str = ""
+    pin_is_loose: bool = True
     pack_print: str = ""
     # The latest commit kept aside for each ref.
     kept: dict[str, str] = field(default_factory=dict)

@@ -133,8 +133,9 @@ def test_submodules_commit_and_cannot_be_swapped_for_a_repository_of_the_session
         "git clone -q . ../copy; git -C ../copy update-index --split-index",
         "git clone -q --bare . ../bare.git; git -C ../bare.git worktree add -q ../copy",
         "git init -q --object-format=sha256 ../copy; git -C ../copy commit -q --allow-empty -m b",
+        "git config uploadpack.allowFilter true; git clone -q --filter=blob:none --sparse file://$PWD ../copy",
     ],
-    ids=["shallow", "detached", "split-index", "bare", "sha256"],
+    ids=["shallow", "detached", "split-index", "bare", "sha256", "partial"],
 )
 def test_other_kinds_of_repository(dev, make):
     on_host(dev, f"{commit('b')}; {make}")

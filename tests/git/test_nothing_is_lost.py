@@ -19,6 +19,10 @@ def strand(person, script):
     session.kill()
 
 
+def internal_launches(person):
+    return person.govern("log", "show", "--json").stdout.count('"internal"')
+
+
 def test_rewritten_history_and_stashes_are_kept_and_the_hosts_branch_is_left_alone(dev):
     stashes = "for n in 1 2; do echo $n >>README; git stash push -qm s$n; done"
     said = inside(dev, f"git commit -q --amend -m amended; {stashes}").stderr
@@ -129,11 +133,37 @@ def test_the_private_directory_outlives_the_host_pruning_a_branch_between_sessio
     assert (result.stdout, result.stderr, subjects(dev)) == ("## main\nStart\n", "", ["a", "Start"])
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("left", ["commit", "stash", "stranded commit"])
+def test_another_repository_at_the_same_path_starts_afresh(dev, left):
+    dev.git("branch", "side")
+    script = f"{commit('a')}; echo edit >>a; git stash -q" if left == "stash" else commit("a")
+    (strand if left == "stranded commit" else inside)(dev, script)
+    on_host(dev, f"rm -rf .git *; git init -qb trunk; {commit('other')}")
+    result = inside(dev, f"git status -sb; git log --all --format=%s; {commit('b')}")
+    assert (result.stdout, subjects(dev)) == ("## trunk\nother\n", ["b", "other"])
+    assert ("the old one is kept at" in result.stderr) == (left != "commit")
+
+
+@pytest.mark.slow
+def test_a_gc_on_the_host_costs_one_look_and_keeps_the_private_state(dev):
+    session = Shell(dev)
+    session("echo edit >>README; git stash -q; echo s >staged; git add staged")
+    dev.git("gc", "-q")
+    session.end()
+    dev.git("gc", "-q", "--prune=now")
+    seen = inside(dev, "git status --porcelain; git stash list | wc -l")
+    assert (seen.stdout, seen.stderr) == ("A  staged\n1\n", "")
+    launches = internal_launches(dev)
+    inside(dev, "true")
+    assert internal_launches(dev) == launches
+
+
 def test_a_quiet_start_and_end_need_no_sandbox_and_leave_no_ref(dev):
     inside(dev, commit("a"))
-    launches = dev.govern("log", "show", "--json").stdout.count('"internal"')
+    launches = internal_launches(dev)
     inside(dev, "git status")
-    assert 0 < launches == dev.govern("log", "show", "--json").stdout.count('"internal"')
+    assert 0 < launches == internal_launches(dev)
     assert dev.git("for-each-ref", "--format=%(refname)") == "refs/heads/main"
 
 

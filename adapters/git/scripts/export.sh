@@ -11,7 +11,7 @@ cat report
 echo
 sort "$in/known" >known
 sort report | comm -23 - known |
-    sed -En '/^ref [^ ]+ refs\/(remotes|govern)\//d; s/^(ref|head|stash) ([0-9a-f]+)( .*)?$/\2/p' | present >tips
+    sed -En '/^ref [^ ]+ refs\/(remotes\/|govern\/|stash )/d; s/^(ref|head|stash) ([0-9a-f]+)( .*)?$/\2/p' | present >tips
 if [ -s tips ]; then
     present <"$in/host-tips" | sed 's/^/^/' >>tips
     { git pack-objects --quiet --revs --local --stdout <tips && touch packed; } | head -c "$max_bytes"
