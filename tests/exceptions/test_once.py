@@ -18,7 +18,7 @@ from support.person import PYTHON, assert_refused, eventually
 DYING = """
 import os, signal, sys
 from adapters.storage.approvals import ApprovalStore
-from governor.cli.main import main
+from governor.cli import main
 from governor.exceptions import use
 from governor.launch import Launch
 

@@ -22,7 +22,7 @@ from policy.decoding import encode
 # A `govern` that renews, and runs out of patience, sooner. It verifies no less.
 _HURRIED = (
     "import governor.watchdog as w; w.TICK_SECONDS, w.RENEW_SECONDS, w.GRACE_SECONDS = 0.2, 0.5, {}; "
-    "import governor.cli.main as m; m.main()"
+    "import governor.cli as m; m.main()"
 )
 
 

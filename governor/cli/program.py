@@ -16,9 +16,8 @@ from governor.streams import STDIO
 from policy.errors import Code, Refusal
 
 
-def main() -> None:
+def dispatch(args: list[str]) -> int:
     _reserve_stdio()
-    args = sys.argv[1:]
     debug = "--debug" in own_arguments(args)
     if debug:
         args.remove("--debug")
@@ -39,7 +38,7 @@ def main() -> None:
         with contextlib.suppress(OSError):
             STDIO.fail(refusal, as_json="--json" in own_arguments(args))
         status = exit_status(name, refusal)
-    sys.exit(status)
+    return int(status)
 
 
 def _application(name: str) -> typer.Typer:
