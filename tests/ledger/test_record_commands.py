@@ -150,9 +150,19 @@ def test_a_full_disk_runs_nothing_and_latches_nothing(root):
     assert os.listdir(root.workspace) == ["recorded"]
 
 
-def test_a_real_runs_report_has_its_commands_previews_and_verdicts(person):
+def test_a_real_runs_receipt_is_checked_elsewhere_with_only_the_public_key(person):
     person.configure('[commands.fail]\nargv = ["sh", "-c", "echo the cause; exit 3"]\n')
     result = json.loads(person.sh("govern exec fail --json").stdout)
+    person.govern("receipt", "last", "--out", "receipt.json")
+    person.govern("receipt", "--public-key", "--out", "key.pem")
+    elsewhere = {"HOME": str(person.mkdir(person.base / "elsewhere"))}
+    check = ("attest", "verify", "receipt.json", "--key", "key.pem")
+    checked = person.govern(*check, env=elsewhere)
+    assert (checked.returncode, "containment: contained" in checked.stdout) == (0, True), checked.stderr
+    person.host("rm", "key.pem")
+    person.govern("receipt", "--public-key", "--out", "key.pem", env=elsewhere)
+    assert person.govern(*check, env=elsewhere).returncode == 1
+
     report = person.json("report", "last")
     (command,) = (each for each in report["launches"] if each["name"] == "fail")
     assert (command["exit_code"], command["stdout"]["id"]) == (3, result["stdout"]["id"])
