@@ -22,7 +22,7 @@ from governor.outputs import show
 from policy.units import MIB
 
 GOVERN = str(Path(sys.executable).with_name("govern"))
-MAX_RATIO, MAX_MEGABYTES, MAX_RANGE_MS = 0.8, 150, 100
+MAX_RATIO, MAX_MEGABYTES, MAX_RANGE_MS, MAX_GROWTH = 0.8, 150, 100, 1.1
 QUIET = b"[%6d] compiling src/module_%d.c with the usual flags, all is well"
 WARNING = b"src/module.c:%d:%d: warning: unused variable 'error' [-Wunused-variable]"
 SETTINGS = """
@@ -92,7 +92,7 @@ def main():
         ("one line, failing", options.mib, QUIET + b" ", "fail"),
         ("warnings, failing", options.mib, WARNING + b"\n", "fail"),
     ]
-    met = True
+    met, peaks = True, []
     with tempfile.TemporaryDirectory(dir="/var/tmp") as base:
         home = Path(base)
         places, workspace = Places(home, home / ".config/govern", home / ".local/state/govern"), home / "work"
@@ -107,10 +107,12 @@ def main():
             write_input(workspace / "input", mib, line)
             ours, plain, peak, range_ms = compare(places, workspace, name, options.rounds)
             print(f"{case:20}{mib:6}{ours:10.2f}{plain:8.2f}{ours / plain:7.2f}{peak:9.0f}{range_ms:10.1f}")
+            peaks.append(peak)
             met &= peak < MAX_MEGABYTES and range_ms < MAX_RANGE_MS
             # Starting up outweighs the small case.
             met &= ours / plain <= MAX_RATIO or mib < options.mib
-    return 0 if met else 1
+    print(f"memory at ten times the size: {peaks[1] / peaks[0]:.2f} x")
+    return 0 if met and peaks[1] <= peaks[0] * MAX_GROWTH else 1
 
 
 if __name__ == "__main__":

@@ -25,6 +25,7 @@ def play(*args, wrapper=()):
     return result.stdout.split()
 
 
+@pytest.mark.slow
 def test_32_processes_that_start_at_once_lose_and_double_nothing(tmp_path, places):
     play("crowd", tmp_path, 32, 63)
     with open_ledger(places) as ledger:

@@ -82,6 +82,7 @@ def test_a_kept_checkpoint_shows_a_ledger_that_was_replaced_whole(person, places
     assert not person.json("lockdown", "status")["locked"]
 
 
+@pytest.mark.slow
 def test_damage_locks_down_every_workspace_and_the_documented_way_back_works(person, places):
     assert person.sh("true").returncode == 0
     assert person.json("log", "recover") == {"recovered": False, "evidence": None}

@@ -40,6 +40,7 @@ def damaged_requests(draw):
     return data
 
 
+@pytest.mark.slow
 def test_damaged_requests_reach_only_what_is_allowed(site):
     statuses = set()
 

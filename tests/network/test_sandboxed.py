@@ -80,6 +80,7 @@ def test_a_granted_port_of_the_host_answers_and_its_neighbour_does_not(anyone):
     assert_refused(anyone.sh("true", "--allow-host", "localhost:53/udp"), "SETTINGS_INVALID")
 
 
+@pytest.mark.slow
 def test_psql_reaches_a_granted_port(person):
     def postgres(sock):
         sock.recv(1024)
@@ -92,6 +93,7 @@ def test_psql_reaches_a_granted_port(person):
     assert "the mock heard you" in result.stderr
 
 
+@pytest.mark.slow
 def test_a_port_below_1024_can_be_granted(root):
     # In a network of its own, so that the machine's port 80 is left alone.
     root.write("page", "hello")
@@ -105,7 +107,7 @@ def test_a_port_below_1024_can_be_granted(root):
     assert result.stdout == "hello", result.stderr
 
 
-@pytest.mark.parametrize("inside", ["127.0.0.1", "::1"])
+@pytest.mark.parametrize("inside", ["127.0.0.1", pytest.param("::1", marks=pytest.mark.slow)])
 def test_a_server_inside_is_reached_from_the_host_only_when_published(anyone, inside):
     published, private = free_port(), free_port()
     script = f"""if True:
@@ -137,6 +139,7 @@ def test_a_published_port_that_is_taken_refuses_the_run(person, site):
     assert not (person.workspace / "ran").exists()
 
 
+@pytest.mark.slow
 def test_a_named_commands_grant_is_not_the_sessions(person):
     with Site(address=ELSEWHERE) as site:
         person.configure(f"""
@@ -149,6 +152,7 @@ def test_a_named_commands_grant_is_not_the_sessions(person):
     assert ("error[HOST_DENIED]" in result.stdout, len(site.requests)) == (True, 1)
 
 
+@pytest.mark.slow
 def test_the_upstream_in_the_environment_sees_only_the_allowed_name(person):
     certificate = Certificate(person.base, "site.test")
     person.configure(f'network.ca_bundle = "{certificate.path}"')
@@ -159,6 +163,7 @@ def test_the_upstream_in_the_environment_sees_only_the_allowed_name(person):
     assert [seen.target for seen in corp.requests] == ["site.test:443"]
 
 
+@pytest.mark.slow
 def test_a_name_is_resolved_outside_and_not_inside(root):
     # The system's resolver, confined to a fixture hosts file by a private mount namespace.
     hosts = root.write(root.base / "hosts", f"{ELSEWHERE} site.test\n")
@@ -176,7 +181,9 @@ def test_a_name_is_resolved_outside_and_not_inside(root):
     assert root.sh("getent hosts site.test").returncode == 2
 
 
-@pytest.mark.parametrize("level", ["workspace-and-network-isolated", "workspace-isolated"])
+@pytest.mark.parametrize(
+    "level", ["workspace-and-network-isolated", pytest.param("workspace-isolated", marks=pytest.mark.slow)]
+)
 def test_the_key_reaches_the_service_and_is_nowhere_inside_or_on_record(anyone, level):
     certificate = Certificate(anyone.base, "site.test")
 
@@ -284,6 +291,7 @@ def test_real_clients_fetch_when_allowed_and_fail_clearly_when_not(person, packa
         assert (person.workspace / product).exists()
 
 
+@pytest.mark.slow
 def test_ssh_goes_through_the_proxy_as_documented(person):
     heard = []
 
@@ -303,6 +311,7 @@ def test_ssh_goes_through_the_proxy_as_documented(person):
     assert heard[0].startswith(b"SSH-2.0-OpenSSH")
 
 
+@pytest.mark.slow
 def test_ssh_accepts_its_configuration_despite_a_drop_in_owned_by_root(root, person):
     drop_ins = root.mkdir(root.base / "ssh_config.d")
     root.write(drop_ins / "site.conf", "SendEnv FIXTURE\n")

@@ -6,6 +6,7 @@ from adapters.storage.outputs import OutputStore
 from governor.results import print_result
 from governor.streams import Streams
 from policy.digest import digest_bytes
+from policy.units import MIB
 from support.outputs import Screen, numbered_lines
 
 
@@ -54,7 +55,7 @@ def test_empty_output_touches_no_file_yet_can_be_read(shelf):
 
 def test_the_limit_ends_an_endless_writer_and_keeps_what_came_before(shelf):
     calls = []
-    with shelf.capture(limit="1MiB") as capture:
+    with shelf.capture(limit=MIB) as capture:
         result = run(capture, "yes", on_limit=lambda: calls.append(1))
     assert (result.status, result.exit_code, calls) == ("output-limit", 124, [1])
     assert stored(shelf, result.stdout) == b"y\n" * (1 << 19)

@@ -26,9 +26,9 @@ def fill(shelf, labels, **options):
 def test_the_oldest_go_until_the_rest_fit_and_a_dry_run_only_says_so(shelf):
     fill(shelf, "abc")
     files = shelf.files()
-    forecast = collect(shelf.places, Output(quota="5MiB"), dry_run=True)
+    forecast = collect(shelf.places, Output(quota=5 * MIB), dry_run=True)
     assert (forecast.removed, forecast.removed_bytes, forecast.kept, shelf.files()) == (1, 2 * MIB, 2, files)
-    assert collect(shelf.places, Output(quota="5MiB")) == forecast
+    assert collect(shelf.places, Output(quota=5 * MIB)) == forecast
     assert kept(shelf) == ["b", "c"]
 
 
@@ -38,8 +38,8 @@ def test_old_output_goes_but_not_bytes_that_a_newer_run_shares(shelf, monkeypatc
         patch.setattr(time, "time_ns", lambda: two_days_ago)
         fill(shelf, "ab")
     fill(shelf, "b")
-    assert collect(shelf.places, Output(max_age="3d")).removed == 0
-    assert collect(shelf.places, Output(max_age="1d")).removed == 1
+    assert collect(shelf.places, Output(max_age=3 * 86400)).removed == 0
+    assert collect(shelf.places, Output(max_age=1 * 86400)).removed == 1
     assert kept(shelf) == ["b"]
 
 
@@ -56,7 +56,7 @@ def test_a_live_run_keeps_its_output_until_it_ends(shelf):
 
 def test_the_quota_holds_without_anyone_running_gc(shelf):
     write_atomically(shelf.places.config / "config.toml", b'output.quota = "5MiB"')
-    fill(shelf, "abcdef", quota="5MiB")
+    fill(shelf, "abcdef", quota=5 * MIB)
     assert kept(shelf) == ["d", "e", "f"]
 
 

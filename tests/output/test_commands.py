@@ -49,6 +49,7 @@ def test_yes_is_ended_at_the_limit_and_gc_reclaims_the_space(person):
     assert stored_bytes(person) == 0
 
 
+@pytest.mark.slow
 def test_a_person_lists_shows_and_searches(person):
     name(person, "seq -f 'line %.0f' 9000")
     person.govern("exec", "job")
@@ -98,6 +99,7 @@ def test_a_mistyped_id_run_or_pattern_is_bad_usage_and_no_denial(person):
     assert "govern: 1 request was denied in this session\n  COMMAND_UNKNOWN" in result.stderr
 
 
+@pytest.mark.slow
 def test_gc_leaves_what_a_live_session_holds(person):
     name(person, "echo held", "output.quota = 1")
     script = "govern exec job >/dev/null; touch ready; read go; govern output search held"
@@ -106,6 +108,19 @@ def test_gc_leaves_what_a_live_session_holds(person):
     assert person.json("gc")["held_bytes"] == 5
     assert "1: held" in session.communicate("\n")[0]
     assert person.json("gc")["removed"] == 1
+
+
+def test_follow_streams_before_the_end_and_otherwise_a_terminal_shows_progress(person):
+    name(person, r"printf '\033[2Jearly\n'; until rm go 2>/dev/null; do sleep 0.05; done")
+    followed = person.start("exec", "job", "--follow")
+    assert followed.stdout.readline() == "early\n"
+    person.write("go", "")
+    assert (followed.communicate()[0], followed.returncode) == ("", 0)
+    with Screen(person, GOVERN, "exec", "job") as screen:
+        screen.expect(r"job: \d+ s, 10 bytes")
+        assert "early" not in screen.seen
+        person.write("go", "")
+        screen.expect("\r\x1b\\[Kearly")
 
 
 def test_stored_text_cannot_drive_a_terminal(root):
@@ -119,6 +134,7 @@ def test_stored_text_cannot_drive_a_terminal(root):
     assert screen.seen.replace("\r\n", "").isprintable()
 
 
+@pytest.mark.slow
 def test_a_full_disk_ends_the_command_clearly_and_damages_nothing(root):
     root.configure('commands.small.argv = ["printf", "kept"]\ncommands.endless.argv = ["yes"]')
     script = f"""
