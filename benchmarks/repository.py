@@ -1,8 +1,8 @@
-"""How much later a session starts in a large repository than in a directory that has none.
+"""How much later a session starts in a large repository than in a small one, or in a plain directory.
 
     python benchmarks/repository.py [--files 50000] [--refs 5000] [--rounds 7]
 
-A start is the time until the program's first byte. Exits 1 if one grows by more than the target.
+A start is the time until the program's first byte. Exits 1 if one is over 200 ms later than in the plain directory.
 """
 
 import argparse
@@ -13,10 +13,14 @@ import subprocess
 import sys
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
+
+import psutil
 
 GOVERN = str(Path(sys.executable).with_name("govern"))
 MAX_GROWTH_MS = 200
+IDLE_SECONDS = 10
 COMMITTER = "committer Bench <bench@example.invalid> 1700000000 +0000"
 
 
@@ -46,6 +50,15 @@ def session(workspace, env):
     return (started - began) * 1000, (time.perf_counter() - started) * 1000
 
 
+def idle(workspace, env):
+    """The supervisor's share of one core, in percent, while its session does nothing."""
+    argv = [GOVERN, "run", "--", "sh", "-c", "echo; cat"]
+    with subprocess.Popen(argv, cwd=workspace, env=env, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as run:
+        run.stdout.readline()
+        time.sleep(1)
+        return psutil.Process(run.pid).cpu_percent(IDLE_SECONDS)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--files", type=int, default=50_000)
@@ -54,43 +67,49 @@ def main():
     options = parser.parse_args()
     with tempfile.TemporaryDirectory(dir="/var/tmp") as scratch:
         home = Path(scratch)
-        plain, large = home / "plain", home / "large"
-        plain.mkdir()
-        large.mkdir()
+        plain, small, large = workspaces = [home / name for name in ("plain", "small", "large")]
+        for workspace in workspaces:
+            workspace.mkdir()
         env = {"HOME": scratch, "PATH": os.environ["PATH"]}
         (home / ".gitconfig").write_text(
             "[user]\nname = Bench\nemail = bench@example.invalid\n[gc]\nauto = 0\n"
         )
 
-        def git(*args, **more):
-            subprocess.run(["git", *args], cwd=large, env=env, check=True, **more)
+        def git(workspace, *args, **more):
+            subprocess.run(["git", *args], cwd=workspace, env=env, check=True, **more)
+
+        def in_both(*args):
+            git(small, *args)
+            git(large, *args)
 
         def forget():
             for state in home.glob(".local/state/govern/workspaces/*/git"):
                 shutil.rmtree(state)
 
-        build(git, options.files, options.refs)
+        build(partial(git, small), 10, 1)
+        build(partial(git, large), options.files, options.refs)
         session(plain, env)
         cases = {
             "first session": forget,
             "nothing changed": lambda: None,
-            "after a commit on the host": lambda: git("commit", "-q", "--allow-empty", "-m", "More"),
+            "after a commit on the host": lambda: in_both("commit", "-q", "--allow-empty", "-m", "More"),
         }
-        worst = 0
-        print(f"{'':42}{'no repository':>14}{'large':>9}{'growth':>9}{'ratio':>7}{'end':>9}")
+        worst, shares = 0, {"no repository": idle(plain, env)}
+        columns = ("no repo", "small", "large", "over none", "over small", "ratio", "large end")
+        print(f"{'milliseconds':40}" + "".join(f"{column:>11}" for column in columns))
         for storage in ("loose", "packed"):
             for name, before in cases.items():
                 rounds = []
                 for _ in range(options.rounds):
                     before()
-                    rounds.append((session(plain, env)[0], *session(large, env)))
-                base, start, end = map(statistics.median, zip(*rounds, strict=True))
-                worst = max(worst, start - base)
-                figures = (
-                    f"{base:11.0f} ms{start:6.0f} ms{start - base:6.0f} ms{start / base:7.2f}{end:6.0f} ms"
-                )
-                print(f"{f'{storage} refs, {name}':42}{figures}", flush=True)
-            git("pack-refs", "--all")
+                    rounds.append((session(plain, env)[0], session(small, env)[0], *session(large, env)))
+                none, few, start, end = map(statistics.median, zip(*rounds, strict=True))
+                worst = max(worst, start - none)
+                times = "".join(f"{ms:11.0f}" for ms in (none, few, start, start - none, start - few))
+                print(f"{f'{storage} refs, {name}':40}{times}{start / none:11.2f}{end:11.0f}", flush=True)
+            shares[f"{storage} refs"] = idle(large, env)
+            in_both("pack-refs", "--all")
+        print("idle, of one core:", ", ".join(f"{name} {share:.1f}%" for name, share in shares.items()))
     sys.exit(worst > MAX_GROWTH_MS)
 
 

@@ -9,6 +9,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from adapters.git.host import HostRepository
 from adapters.linux.stdio import Relay
 from adapters.linux.syscalls import memory_file
 from governor.job import Job
@@ -133,7 +134,8 @@ def tracked(run: "Run", paths: Sequence[Path]) -> list[Path]:
     """Those of `paths` that are, or hold, files that the host's repository tracks."""
     root = run.workspace.root
     inside = [str(path.relative_to(root)) for path in paths if path.is_relative_to(root)]
-    if not inside or not run.workspace.git_dir:
+    host = HostRepository.of(run.workspace)
+    if not (inside and host and host.may_track(inside)):
         return []
     options = ["--literal-pathspecs", "-c", "core.fsmonitor=false", "-c", "safe.directory=*"]
     listed = run.internal(["git", *options, "ls-files", "-z", "--", *inside])

@@ -3,19 +3,21 @@
 import contextlib
 import os
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
 
 from adapters.git.beneath import MAX_DEPTH, fingerprint, is_plain, opened
 from adapters.git.config import read_text, repository_settings
+from adapters.storage.files import read_bounded
 from adapters.storage.places import path_key
 from policy import gitconfig
 from policy.gitconfig import Setting
 from policy.gitrefs import PINS
 from policy.workspace import Workspace
 
+MAX_INDEX_BYTES = 32 * 1024 * 1024
 UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
@@ -72,6 +74,18 @@ class HostRepository:
     def copy_index(self, target: Path) -> None:
         for file in [self.git_dir / "index", *self.git_dir.glob("sharedindex.*")]:
             _copy(self.git_dir, file.name, target)
+
+    def may_track(self, paths: Iterable[str]) -> bool:
+        """False only if the index plainly names none of these paths, so that git need not be asked."""
+        try:
+            index = read_bounded(self.git_dir / "index", MAX_INDEX_BYTES, follow=False)
+        except OSError:
+            return True
+        # Version 4 abbreviates names, and a split or sparse index leaves some out.
+        spelled_out = index[:8] in (b"DIRC\0\0\0\2", b"DIRC\0\0\0\3") and b"sdir" not in index
+        if not spelled_out or len(index) > MAX_INDEX_BYTES or any(self.git_dir.glob("sharedindex.*")):
+            return True
+        return any(os.fsencode(path + end) in index for path in paths for end in "/\0")
 
     def _seeds(self) -> list[tuple[Path, str]]:
         shared = [(self.common_dir, name) for name in ("shallow", "info/exclude", "info/attributes")]

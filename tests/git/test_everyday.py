@@ -2,6 +2,7 @@
 
 import pytest
 
+from adapters.git.host import HostRepository
 from support.person import eventually
 from support.repositories import IDENTITY, Shell, commit, inside, kept, on_host, subjects
 
@@ -180,3 +181,19 @@ def test_hidden_files_are_neither_shown_nor_added(dev):
         git status --porcelain -uall; git add -A; git status --porcelain; git stash -qu; git clean -fdq"""
     assert inside(dev, script).stdout == "?? docs/.env\nA  docs/.env\n"
     assert (dev.workspace / ".env").read_text() == "x"
+
+
+@pytest.mark.parametrize(
+    "form",
+    [
+        "update-index --index-version 2",
+        "update-index --index-version 4",
+        "update-index --split-index",
+        "sparse-checkout set --sparse-index other",
+    ],
+)
+def test_no_form_of_index_passes_a_tracked_file_off_as_untracked(dev, form):
+    on_host(dev, f"mkdir keys; touch keys/a keys/b; git add .; git commit -qm keys; git {form}")
+    host = HostRepository(dev.workspace, dev.workspace / ".git", dev.workspace / ".git")
+    assert (host.may_track(["keys/b"]), host.may_track([".env", "keys"])) == (True, True)
+    assert host.may_track(["key"]) == (not form.endswith("version 2"))

@@ -160,6 +160,8 @@ def test_a_gc_on_the_host_costs_one_look_and_keeps_the_private_state(dev):
 
 
 def test_a_quiet_start_and_end_need_no_sandbox_and_leave_no_ref(dev):
+    dev.configure('files.hide = [".env"]')
+    dev.write(".env", "x")
     inside(dev, commit("a"))
     launches = internal_launches(dev)
     inside(dev, "git status")
