@@ -46,6 +46,7 @@ class Agent:
         """The session's job with the host wired in. Its environment must already name the services."""
         from adapters.hosts import personal
         from adapters.hosts.host import Start, shipped
+        from policy.tools import Action, shell_action
 
         host, settings, home = self.host, job.settings, run.places.home
         if not settings.level.isolated:
@@ -61,12 +62,25 @@ class Agent:
                     f"{variable} is set, so its key is not used; to use it, set `services.{name}.origin`"
                     f" and add {name} to `network.services`"
                 )
+        actions = (shell_action(os.path.basename(each.argv[0])) for each in settings.commands.values())
+        if settings.named_only and host.reads_by_shell and Action.READ not in actions:
+            run.tell(
+                f"without a shell, {host.name} reads files only through a named command; add one with"
+                ' `argv = ["cat", "{path}"]` and `params.path.type = "path"`'
+            )
         found = run.survey.toolchains.which(job.argv[0])
         resolver = Resolver(partial(_could_write, run))
         program = found and resolver.find(found)
         preferences = personal.preferences(host, home, resolver, run.tell)
         wiring = host.wire(
-            Start(tuple(job.argv), Path(program) if program else None, settings.named_only, urls, preferences)
+            Start(
+                tuple(job.argv),
+                Path(program) if program else None,
+                settings.named_only,
+                run.workspace.root,
+                urls,
+                preferences,
+            )
         )
         additions = personal.instructions(host, home, resolver, run.tell) | Additions(
             files=(shipped("bounded", executable=True), *wiring.files),

@@ -83,8 +83,8 @@ def admit(call: ToolCall, rules: Rules, is_symlink: Callable[[str], bool]) -> No
 def _granted(call: ToolCall, rules: Rules) -> bool:
     if any(fnmatchcase(call.tool, pattern) for pattern in rules.tools):
         return True
-    name = _plain(call.mcp_name or "")
-    return any(name.startswith(_plain(server) + call.separator) for server in rules.mcp_servers)
+    starts = (each[:-1] if each.endswith("*") else each + call.separator for each in rules.mcp_servers)
+    return call.mcp_name is not None and _plain(call.mcp_name).startswith(tuple(map(_plain, starts)))
 
 
 def _plain(name: str) -> str:
@@ -122,7 +122,7 @@ def _writable(path: str, rules: Rules) -> bool:
 
 
 def shell_action(command: str) -> Action:
-    """A guess at what a shell command is for. It informs the drift monitor, and never a decision."""
+    """A guess at what a shell command is for. It informs advice, and never a decision."""
     program = next(iter(command.split(maxsplit=1)), "")
     if re.search(r"(?<!2)>|\s-i\b" if program == "sed" else r"(?<!2)>", command):
         return Action.EDIT if program in ("cat", "echo", "printf", "sed") else Action.RUN

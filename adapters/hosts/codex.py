@@ -97,5 +97,6 @@ HOST = Host(
         ".codex/config.toml",
         ("approval_policy", "model", "model_reasoning_effort", "model_verbosity", "personality", "tui"),
     ),
+    reads_by_shell=True,
     rewrite=bounded,
 )

@@ -11,6 +11,7 @@ from urllib.parse import unquote
 from msgspec import Meta, Struct
 
 from adapters.hosts.host import BOUNDED, Host
+from adapters.hosts.nesting import MAX_DEPTH, too_deep
 from policy.decoding import Malformed, decode
 from policy.digest import digest_bytes
 from policy.errors import Code, Refusal
@@ -47,9 +48,12 @@ def parse_event(data: bytes) -> HookEvent:
     if len(data) > MAX_EVENT:
         raise _malformed(f"it is over {MAX_EVENT // MIB} MiB")
     try:
-        return decode(data, HookEvent)
+        event = decode(data, HookEvent)
     except Malformed as error:
         raise _malformed(str(error)) from None
+    if too_deep(event.tool_input):
+        raise _malformed(f"its input is nested over {MAX_DEPTH} deep")
+    return event
 
 
 def read_call(host: Host, event: HookEvent, cwd: str) -> ToolCall:

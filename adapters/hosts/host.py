@@ -23,6 +23,7 @@ class Start:
     # The canonical path of argv[0], if it was found.
     program: Path | None
     named_only: bool
+    workspace: Path
     # The local base URL of each service whose key is injected.
     urls: Mapping[str, str]
     # The part of the user's own settings that comes along.
@@ -56,6 +57,8 @@ class Host:
     # A settings file in the user's home, and those of its keys that hold neither a secret nor a command.
     preferences: tuple[str, tuple[str, ...]] | None = None
     scratch: tuple[str, ...] = ()
+    # It has no tool of its own that reads a text file.
+    reads_by_shell: bool = False
     # The command to run in place of the agent's, given the tool's name and input.
     rewrite: Callable[[str, str, Mapping[str, Any]], str] = lambda command, tool, given: command
 

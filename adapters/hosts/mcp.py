@@ -11,6 +11,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from adapters.hosts.nesting import MAX_DEPTH, too_deep
 from policy.decoding import Malformed, convert, decode
 from policy.text import portable
 from policy.units import MIB
@@ -138,6 +139,9 @@ class Server:
             call = convert(params, _CallParams)
         except Malformed as error:
             self._fail(request, _INVALID_PARAMS, str(error))
+            return
+        if too_deep(call.arguments):
+            self._fail(request, _INVALID_PARAMS, f"arguments are nested at most {MAX_DEPTH} deep")
             return
         if request in self._calls:
             self._fail(request, _INVALID_REQUEST, "a call with this id is still running")

@@ -1,5 +1,7 @@
 """OpenCode: managed configuration, which outranks a project's, names the plugin and the server."""
 
+import os
+
 from adapters.hosts.host import (
     BOUNDED,
     FOLDER,
@@ -22,7 +24,7 @@ _PREFERENCES = f"{FOLDER}/opencode.json"
 def _wire(start: Start) -> Wiring:
     refuse_flags(start, "would start OpenCode without govern's plugin", "--pure")
     server = {"type": "local", "command": [CLIENT, "mcp"], "enabled": True, "timeout": TOOL_SECONDS * 1000}
-    managed = {
+    managed: dict[str, object] = {
         "plugin": [f"file://{FOLDER}/opencode.mjs"],
         "mcp": {OWN_SERVER: server},
         # OpenCode ignores a plugin that fails to load. The plugin lifts this, so without it no model answers.
@@ -31,9 +33,18 @@ def _wire(start: Start) -> Wiring:
             name: {"options": {"baseURL": f"{url.removesuffix('/v1')}/v1"}}
             for name, url in start.urls.items()
         },
-        # A shell of our own, unlike a rewritten command, leaves permission rules with the agent's own words.
-        **({"permission": {"bash": "deny"}} if start.named_only else {"shell": BOUNDED}),
     }
+    if start.named_only:
+        # Without the project's configuration, OpenCode does not look for the project's instructions either.
+        notes = [
+            str(path)
+            for name in ("AGENTS.md", "CLAUDE.md")
+            if os.path.lexists(path := start.workspace / name)
+        ]
+        managed |= {"permission": {"bash": "deny"}, "instructions": notes[:1]}
+    else:
+        # A shell of our own, unlike a rewritten command, leaves permission rules with the agent's own words.
+        managed["shell"] = BOUNDED
     env = {
         "OPENCODE_CONFIG": _PREFERENCES,
         "OPENCODE_DISABLE_AUTOUPDATE": "1",

@@ -4,6 +4,7 @@ from adapters.hosts.host import FOLDER, Host, Start, Wiring, bounded, glue, ship
 
 # These are recognised only as the first argument, and start no agent.
 _COMMANDS = ("auth", "config", "install", "list", "mcp", "remove", "uninstall", "update")
+_TOOL_FLAGS = {"--tools", "-t", "--no-tools", "-nt", "--no-builtin-tools", "-nbt"}
 _PREFERENCES = {"defaultProvider": "--provider", "defaultModel": "--model"}
 
 
@@ -11,7 +12,10 @@ def _wire(start: Start) -> Wiring:
     program, *arguments = start.argv
     # A project could otherwise switch off the built-in extension that connects MCP servers.
     flags = ["--extension", f"{FOLDER}/pi.mjs", "--extension", "builtin:mcp"]
-    flags += ["--exclude-tools", "bash"] if start.named_only else []
+    if start.named_only:
+        flags += ["--exclude-tools", "bash"]
+        # By default pi looks for files only through its shell.
+        flags += [] if _TOOL_FLAGS & set(arguments) else ["--tools", "+find,+grep,+ls"]
     # pi has no layer of settings beneath the home's, so the user's usual model goes by flag.
     if not {"--model", "--provider", "-c", "--continue", "-r", "--resume"} & set(arguments):
         for key, flag in _PREFERENCES.items() if "defaultModel" in start.preferences else ():

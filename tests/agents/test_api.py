@@ -53,6 +53,20 @@ def test_results_and_refusals_are_typed(person):
     ]
 
 
+def test_the_wall_time_budget_ends_a_command_and_blocks_the_next(person):
+    person.write("govern.toml", 'budgets.wall_time = "1s"')
+    program = """if True:
+        import governor
+        with governor.Session() as session:
+            try:
+                while session.run("endless").status == "signalled":
+                    pass
+            except governor.Refusal as refusal:
+                print(refusal.code, refusal.hint)
+    """
+    assert re.match("BUDGET_SPENT .*budgets.wall_time", python(person, program))
+
+
 def test_importing_the_package_loads_nothing_until_it_is_used(person):
     assert (
         python(person, "import governor, sys; print({'policy', 'msgspec'} & set(sys.modules))") == "set()\n"

@@ -98,6 +98,14 @@ def test_a_login_lasts_in_one_workspace_or_in_all_by_choice(person, claude):
     assert [claude(script, cwd=cwd).stdout for cwd in (person.workspace, other)] == ["", "kept\n"]
 
 
+def test_a_repository_cannot_help_itself_to_the_shared_login(person, claude):
+    person.configure('agent.home = "shared"')
+    assert claude("echo kept > ~/login").returncode == 0
+    person.configure("")
+    person.write("govern.toml", 'agent.home = "shared"')
+    assert claude("cat ~/login || echo absent").stdout == "absent\n"
+
+
 def test_the_wiring_and_the_users_instructions_are_read_only(person, claude):
     mine = person.write(person.home / ".claude/CLAUDE.md", "mine\n")
     files = "~/.claude/CLAUDE.md /etc/claude-code/managed-settings.d/govern.json ~/control"

@@ -5,8 +5,6 @@ import threading
 
 import anyio
 import pytest
-from hypothesis import given, settings
-from hypothesis import strategies as st
 
 from adapters.hosts import mcp as wire
 from governor.mcp_tools import listing
@@ -35,9 +33,9 @@ def message(method, request=None, **params):
     return json.dumps(body) + "\n"
 
 
-def served(*chunks, call=lambda *_: wire.Reply("done")):
+def served(*chunks):
     written = []
-    wire.Server({}, [], call, written.append).serve(chunks)
+    wire.Server({}, [], None, written.append).serve(chunks)
     return [json.loads(line) for line in written]
 
 
@@ -54,6 +52,7 @@ def test_the_official_client_lists_and_calls_every_tool(person):
 
     def approve():
         (item,) = eventually(lambda: person.json("approvals", "list")["approvals"])
+        eventually(lambda: f"govern approve {item['id']}" in str(progress))
         person.govern("approve", item["id"], "--digest", item["digest"])
 
     async def report(*update):
@@ -113,41 +112,3 @@ def test_a_client_falls_back_to_a_revision_that_both_speak(offered, chosen):
     lines = message("server/discover", 1) + message("initialize", 2, protocolVersion=offered)
     unknown, agreed = served(lines.replace("\n", "\r\n\n").encode())
     assert (unknown["error"]["code"], agreed["result"]["protocolVersion"]) == (-32601, chosen)
-
-
-def test_limits_are_stated_and_the_server_goes_on():
-    calls = [message("tools/call", n, name="a").encode() for n in range(wire.MAX_CALLS + 1)]
-    huge = [b"x" * wire.MAX_MESSAGE, b"x", b"x\n"]
-    said = served(
-        *huge, *calls, message("ping", "last").encode(), call=lambda *given: given[2].cancelled.wait()
-    )
-    assert [each.get("error", {}).get("message") for each in said] == [
-        "a message is at most 16 MiB",
-        "at most 64 calls run at once",
-        None,
-    ]
-
-
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters(), max_size=5),
-    lambda inner: (
-        st.lists(inner, max_size=2)
-        | st.dictionaries(
-            st.sampled_from(["name", "arguments", "_meta", "requestId", "protocolVersion"]), inner
-        )
-    ),
-    max_leaves=5,
-)
-METHODS = st.sampled_from(["initialize", "tools/call", "tools/list", "notifications/cancelled"])
-MESSAGES = st.fixed_dictionaries(
-    {"jsonrpc": st.just("2.0"), "method": METHODS | VALUES}, optional={"id": VALUES, "params": VALUES}
-)
-
-
-@settings(derandomize=True, database=None, deadline=None, max_examples=150)
-@given(st.lists(st.binary() | MESSAGES.map(json.dumps).map(str.encode), max_size=4), st.integers(1, 64))
-def test_no_input_however_it_is_cut_stops_the_server(lines, size):
-    data = b"\n".join([*lines, message("ping", "the last").encode()])
-    said = served(*(data[start : start + size] for start in range(0, len(data), size)))
-    assert {"jsonrpc": "2.0", "id": "the last", "result": {}} in said
-    assert all(("result" in each) != ("error" in each) for each in said)

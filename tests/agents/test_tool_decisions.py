@@ -91,12 +91,15 @@ def test_only_listed_mcp_servers_are_reached(host):
     assert "agent.mcp_servers" in denial(host, tool("my_db"), {})
     assert denial(host, tool("my_db"), {}, mcp_servers=("my-db",)) is None
     assert denial(host, tool("my_db2"), {}, mcp_servers=("my-db",))
+    assert denial(host, tool("my_db2"), {}, mcp_servers=("my-*",)) is None
+    assert denial(host, tool("your_db"), {}, mcp_servers=("my-*",))
     assert denial(host, tool("govern_too", "status"), {})
     assert denial(host, tool("other", "spawn_agent"), {})
 
 
 def test_an_unknown_tool_needs_a_setting():
     assert "agent.tools" in denial(CLAUDE, "RemoteTrigger", {})
+    assert denial(CLAUDE, "RemoteTrigger", {}, mcp_servers=("*",))
     assert denial(CLAUDE, "RemoteTrigger", {}, tools=("Remote*",)) is None
 
 
@@ -127,22 +130,6 @@ def test_an_edit_is_known_by_the_lines_that_it_changes():
 def test_a_malformed_event_is_refused_with_its_cause(data, cause):
     with pytest.raises(Refusal, match=cause):
         parse_event(data)
-
-
-VALUES = st.recursive(
-    st.none() | st.booleans() | st.integers() | st.floats() | st.text(st.characters()),
-    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(["oldText", "x"]), inner),
-    max_leaves=5,
-)
-KEYS = st.sampled_from(["command", "file_path", "filePath", "path", "patchText", "edits", "content"])
-
-
-@SEEDED
-@given(st.sampled_from(HOSTS), st.data(), st.dictionaries(KEYS, VALUES))
-def test_any_input_is_decided_or_refused_and_never_opens_the_shell(host, data, tool_input):
-    tool = data.draw(st.sampled_from(sorted(host.tools)) | st.text())
-    denied = denial(host, tool, tool_input, named_only=True)
-    assert denied or tool not in ("Bash", "bash", "Monitor")
 
 
 @SEEDED

@@ -1,5 +1,6 @@
 """A scripted model on loopback that speaks the three streaming APIs of the agent hosts."""
 
+import contextlib
 import json
 import threading
 from dataclasses import dataclass
@@ -81,6 +82,11 @@ class _Handler(BaseHTTPRequestHandler):
             self.wfile.write(f"{name}data: {json.dumps(event)}\n\n".encode())
 
     do_GET = do_HEAD = do_POST
+
+    def handle(self):
+        # A lockdown cuts the connection.
+        with contextlib.suppress(ConnectionError):
+            super().handle()
 
     def log_message(self, *args):
         pass
