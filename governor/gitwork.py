@@ -4,6 +4,7 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -21,6 +22,7 @@ from policy import gitconfig, review
 from policy.errors import Breach, Code, Refusal
 from policy.gitconfig import Setting
 from policy.plan import INSIDE, Additions, File, Mount
+from policy.settings import Files
 from policy.values import literal
 
 if TYPE_CHECKING:
@@ -44,6 +46,7 @@ class GitWork:
         self._watched: dict[Path, str] = {}
         self._since = 0
         self._pairs: list[_Pair] = []
+        self._closed: list[Mount] = []
 
     def open(self) -> Additions:
         """Import stranded commits, follow the host, and say what each of the run's sandboxes needs."""
@@ -52,12 +55,21 @@ class GitWork:
             return Additions()
         local = self._host.settings if self._host else []
         user = UserConfig(run.places.home, run.workspace, local)
-        additions = (
-            self._join([*user.settings, *local]) if settings.files.workspace == "write" else Additions()
-        )
+        additions = self._join([*user.settings, *local])
         if lines := [line for pair in self._pairs for line in pair.take_lines(routine=True)]:
             run.tell("\n".join(lines))
         return additions | _identity(user, self._masks())
+
+    def fit(self, additions: Additions, files: Files) -> Additions:
+        """What `open` gave, for one job: it commits only if it may write the workspace, and its grants hold."""
+        may_commit = files.workspace == "write" or str(self._root) in files.write
+        private = {str(pair.private) for pair in self._pairs}
+        mounts = (
+            replace(mount, writable=may_commit) if mount.source in private else mount
+            for mount in additions.mounts
+            if not (mount in self._closed and mount.target in files.write)
+        )
+        return replace(additions, mounts=tuple(mounts))
 
     def sync(self) -> dict[str, News]:
         """In place of `open`, for a run that starts no session: what was done, by each repository's path."""
@@ -129,22 +141,24 @@ class GitWork:
         pair = _Pair(Sync(self._run, private), str(host.root.relative_to(self._root)).removesuffix("."))
         if not is_plain(host.common_dir, "objects"):
             self._run.tell(f"git is read-only: {host.common_dir}/objects is missing, or is a symlink")
-            return None, Additions()
+            return None, _without_settings(host)
         memory = pair.attempt(idle=idle, crashed=crashed) or private.recall()
         if pair.failure and not memory:
             self._run.tell(
                 f"git is read-only in {host.root}: {pair.failure.message}\nhint: {pair.failure.hint}"
             )
         if not memory:
-            return None, Additions()
+            return None, _without_settings(host)
         self._pairs.append(pair)
         additions = Additions(
             (*private.mounts(target), *_submodule_guards(host, memory)), (private.config(),)
         )
         for name, module in host.submodules():
-            additions |= self._open_repository(
+            opened, more = self._open_repository(
                 module, private.module_target(name), idle=idle, crashed=crashed
-            )[1]
+            )
+            # The host's directory for a submodule is never shown, so there is nothing of it to mask.
+            additions |= more if opened else Additions()
         return memory, additions
 
     def _masks(self) -> str:
@@ -161,14 +175,12 @@ class GitWork:
         return "".join(lines)
 
     def _untracked_folders(self, tracked: list[str]) -> Additions:
-        granted = [Path(path) for path in self._run.policy.settings.files.write]
-        mounts = []
         for name in sorted(review.FOLDERS.keys() - tracked):
             path = self._root / name
-            if is_plain(self._root, name) and path.is_dir() and path not in granted:
+            if is_plain(self._root, name) and path.is_dir():
                 reason = f"tools on the host run what is in {name}; to write there, pass `--write {name}`"
-                mounts.append(Mount("bind", str(path), str(path), reason=reason))
-        return Additions(tuple(mounts))
+                self._closed.append(Mount("bind", str(path), str(path), reason=reason))
+        return Additions(tuple(self._closed))
 
 
 class _Pair:
@@ -177,6 +189,7 @@ class _Pair:
     def __init__(self, sync: Sync, where: str) -> None:
         self._sync = sync
         self.where = where
+        self.private = sync.private.path
         self.failure: Refusal | None = None
         self._synced = ("", "")
         self._sample = ""
@@ -231,6 +244,13 @@ def _identity(user: UserConfig, masks: str) -> Additions:
     settings = [*gitconfig.shareable(user.settings), Setting("core.excludesfile", _IGNORED)]
     files = (File(_SETTINGS, gitconfig.render(settings)), File(_IGNORED, f"{user.ignored}\n{masks}"))
     return Additions(files=files, env={"GIT_CONFIG_SYSTEM": _SETTINGS})
+
+
+def _without_settings(host: HostRepository) -> Additions:
+    """Where the host's own directory has to be shown: its configuration may hold credentials."""
+    mask = Mount("empty", str(host.common_dir / "config"), reason="git's credentials", guards=True)
+    shown = is_plain(host.common_dir, "config") and os.path.isfile(mask.target)
+    return Additions((mask,) if shown else ())
 
 
 def _submodule_guards(host: HostRepository, memory: Memory) -> Iterator[Mount]:

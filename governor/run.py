@@ -159,6 +159,8 @@ class Run:
                 (lambda _: ()) if job.purpose == "internal" else lambda paths: self._tracked(tuple(paths))
             )
             hidden = hidden_paths(settings, self.workspace, tracked)
+        if job.purpose != "internal":
+            job = replace(job, additions=self.git.fit(job.additions, settings.files))
         named = settings.env.secrets if settings.level is not Level.HERMETIC else {}
         prepared = self.survey.prepare(
             job, hidden, {key: os.fsdecode(self.secret(name)) for key, name in named.items()}

@@ -131,10 +131,10 @@ class PrivateDirectory:
     def module_target(self, name: PurePath) -> str:
         return f"{self.modules}/{name}"
 
-    def mounts(self, target: str, *, writable: bool = True) -> tuple[Mount, ...]:
+    def mounts(self, target: str) -> tuple[Mount, ...]:
         objects = str(self.host.common_dir / "objects")
         return (
-            Mount("bind", target, str(self.path), writable, "the private git directory"),
+            Mount("bind", target, str(self.path), True, "the private git directory"),
             Mount("bind", f"{self.borrowed}/objects", objects, reason="the host's git objects"),
         )
 

@@ -152,7 +152,10 @@ def test_other_kinds_of_repository(dev, make):
 def test_borrowed_objects_need_a_grant(dev):
     dev.git("clone", "--shared", ".", "../copy")
     copy = dev.home / "copy"
-    assert f"borrows objects from {dev.workspace}/.git/objects" in inside(dev, "true", cwd=copy).stderr
+    dev.git("config", "http.extraheader", "CANARY", cwd=copy)
+    result = inside(dev, "cat .git/config .git/HEAD", cwd=copy)
+    assert f"borrows objects from {dev.workspace}/.git/objects" in result.stderr
+    assert result.stdout == "ref: refs/heads/main\n"
     inside(dev, commit("a"), "--read", f"{dev.workspace}/.git/objects", cwd=copy)
     assert subjects(dev, cwd=copy) == ["a", "Start"]
 

@@ -80,9 +80,23 @@ def test_the_hosts_credentials_are_not_in_the_sandbox(dev):
         f"git remote get-url origin; git config --list; grep -rs CANARY {dev.workspace} /run/sandbox/git || :"
     )
     assert "CANARY" in on_host(dev, script)
-    for cwd in (dev.workspace, dev.home / "linked"):
-        seen = inside(dev, script, cwd=cwd).stdout
+    for flags in ((), ("--workspace", str(dev.home / "linked")), ("--profile", "read-only")):
+        seen = inside(dev, script, *flags).stdout
         assert (seen.split()[0], "CANARY" in seen) == ("https://example.invalid/r.git", False)
+
+
+def test_a_job_commits_only_if_it_may_write_the_workspace(dev):
+    dev.configure(
+        "\n".join(
+            f'[commands.{mode}]\nargv = ["git", "commit", "--allow-empty", "-m{mode}"]\nfiles.workspace = "{mode}"'
+            for mode in ("read", "write")
+        )
+    )
+    assert "Read-only file system" in inside(dev, "govern exec read 2>&1 || :; govern exec write").stdout
+    assert (
+        dev.sh("git log && git commit --allow-empty -m session", "--profile", "read-only").returncode == 128
+    )
+    assert subjects(dev) == ["write", "Start"]
 
 
 def test_a_repository_that_a_session_made_is_named_and_shows_the_next_one_nothing(person):
