@@ -47,6 +47,7 @@ class Session:
             found = find_workspace(self._workspace, places.home)
             run = Run(places, found, ["python-api"], lambda: load_policy(places, found, {}, self._profiles))
             self._open = run.__enter__()
+            run.cleanup.enter_context(run.launcher.expecting_commands())
         return self
 
     def __exit__(self, *failure: object) -> None:

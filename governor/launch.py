@@ -8,6 +8,7 @@ import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -20,12 +21,13 @@ from governor import limits
 from governor.egress import Egress
 from governor.job import Job
 from governor.proof import Proof
+from governor.spare import Spare
 from governor.survey import Prepared
 from governor.warden import Live
 from policy.decoding import encoded
 from policy.errors import REFUSED, Breach, Code, Refusal
 from policy.events import Kind
-from policy.plan import BROKER, Additions
+from policy.plan import BROKER, Additions, Plan
 from policy.results import LIMIT_EXIT, Status
 
 if TYPE_CHECKING:
@@ -34,15 +36,22 @@ if TYPE_CHECKING:
 WATCH_SECONDS = 0.2
 
 
-def establish(sandbox: Sandbox, proof: Proof) -> tuple[Verified, Corroborated]:
-    """Prove a waiting sandbox, or raise a Breach."""
+def examine(sandbox: Sandbox) -> Corroborated:
+    """Compare a waiting sandbox with its plan, or raise a Breach."""
     evidence = sandbox.evidence()
     if evidence is None:
         raise Refusal(
             Code.SANDBOX_FAILED, "the sandbox ended before it was verified", hint="try again", retryable=True
         )
-    corroborated = corroborate(sandbox.plan, evidence, sandbox.inspect(), gather(os.getpid()))
-    return proof.prove(sandbox.plan, sandbox.keeper, evidence), corroborated
+    return corroborate(sandbox.plan, evidence, sandbox.inspect(), gather(os.getpid()))
+
+
+def establish(
+    sandbox: Sandbox, proof: Proof, seen: Corroborated | None = None
+) -> tuple[Verified, Corroborated]:
+    """Prove a waiting sandbox, or raise a Breach."""
+    corroborated = seen or examine(sandbox)
+    return proof.prove(sandbox.plan, sandbox.keeper, corroborated.evidence), corroborated
 
 
 @dataclass
@@ -95,6 +104,14 @@ class Launcher:
         self._run = run
         self._numbers = itertools.count(1)
         self._recorded: set[str] = set()
+        self._spare: Spare | None = None
+
+    @contextlib.contextmanager
+    def expecting_commands(self) -> Iterator[None]:
+        """While more commands are likely, keep a sandbox waiting that is planned like the last one's."""
+        self._spare = Spare()
+        with contextlib.closing(self._spare):
+            yield
 
     @contextlib.contextmanager
     def launch(
@@ -115,10 +132,16 @@ class Launcher:
             job = adapt(replace(job, additions=additions))
             prepared, enforced = run.prepare(job), limits.require(job.settings)
             mark_writable(run.places, _writable_roots(prepared))
-            sandbox = Sandbox(prepared.plan, prepared.bwrap, terminal=terminal, address=address)
-            stack.enter_context(limits.limited(sandbox, enforced, run.tell))
+            spare = self._spare if job.purpose == "command" else None
+            seen, sandbox = _examine_spare(spare, prepared.plan, stack) if spare else (None, None)
+
+            def make(plan: Plan) -> contextlib.AbstractContextManager[Sandbox]:
+                made = Sandbox(plan, prepared.bwrap, terminal=terminal, address=address)
+                return limits.limited(made, enforced, run.tell)
+
+            sandbox = sandbox or stack.enter_context(make(prepared.plan))
             attested = time.clock_gettime(time.CLOCK_BOOTTIME)
-            verified, corroborated = self._establish(sandbox_id, job, sandbox)
+            verified, corroborated = self._establish(sandbox_id, job, sandbox, seen)
             live = Live(sandbox_id, job, prepared, sandbox, egress, corroborated, verified, attested)
             stack.callback(run.warden.dismiss, live)
             launch = Launch(run, live)
@@ -133,8 +156,12 @@ class Launcher:
                             "failed", cause.exit_code if cause else REFUSED, code=cause and cause.code
                         )
                 raise
+        if spare:
+            spare.prepare(sandbox.plan, partial(make, sandbox.plan))
 
-    def _establish(self, sandbox_id: str, job: Job, sandbox: Sandbox) -> tuple[Verified, Corroborated]:
+    def _establish(
+        self, sandbox_id: str, job: Job, sandbox: Sandbox, seen: Corroborated | None
+    ) -> tuple[Verified, Corroborated]:
         run, plan, event = self._run, sandbox.plan, self._run.journal.event
         events = (
             []
@@ -143,7 +170,7 @@ class Launcher:
         )
         about = {"sandbox": sandbox_id, "plan": plan.digest}
         try:
-            verified, corroborated = establish(sandbox, run.proof)
+            verified, corroborated = establish(sandbox, run.proof, seen)
         except Breach as breach:
             run.warden.breach(breach)
             with contextlib.suppress(Refusal):
@@ -168,6 +195,19 @@ class Launcher:
         )
         self._recorded.add(plan.digest)
         return verified, corroborated
+
+
+def _examine_spare(
+    spare: Spare, plan: Plan, stack: contextlib.ExitStack
+) -> tuple[Corroborated, Sandbox] | tuple[None, None]:
+    # A harmless change on the host, such as a masked file being saved, can spoil a sandbox while it waits.
+    # So one that fails is only thrown away, and the verdict is that on the fresh one.
+    with contextlib.ExitStack() as trial, contextlib.suppress(Refusal, OSError):
+        if sandbox := spare.take(plan, trial):
+            seen = examine(sandbox)
+            stack.enter_context(trial.pop_all())
+            return seen, sandbox
+    return None, None
 
 
 def _writable_roots(prepared: Prepared) -> list[str]:

@@ -73,7 +73,9 @@ def require(settings: Settings) -> dict[str, Enforcement]:
 
 
 @contextlib.contextmanager
-def limited(sandbox: Sandbox, found: dict[str, Enforcement], tell: Callable[[str], None]) -> Iterator[None]:
+def limited(
+    sandbox: Sandbox, found: dict[str, Enforcement], tell: Callable[[str], None]
+) -> Iterator[Sandbox]:
     """Put a waiting sandbox under its limits. Leaving the context ends it."""
     values = {name: int(limit.value or 0) for name, limit in found.items() if limit.enforced or limit.value}
     grouped = {
@@ -89,7 +91,7 @@ def limited(sandbox: Sandbox, found: dict[str, Enforcement], tell: Callable[[str
         group = cgroup.Cgroup(str(sandbox.keeper.pid), grouped)
         try:
             group.add(sandbox.program.pid)
-            yield
+            yield sandbox
         finally:
             sandbox.close()
             starved = group.starved()

@@ -40,6 +40,7 @@ def run_session(run: Run, argv: Sequence[str], adapt: Callable[[Job], Job] = lam
             terminal = stack.enter_context(Terminal(sandbox.terminal)) if sandbox.terminal else None
             relay = stack.enter_context(Relay([0, 1, 2], terminal.slave if terminal else None))
             assert sandbox.broker
+            stack.enter_context(run.launcher.expecting_commands())
             stack.enter_context(serving(run, sandbox.broker, launch.live))
             foreground = _Foreground(run, launch.live, terminal)
             stack.enter_context(foreground.attending())

@@ -16,7 +16,7 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 
 from adapters.linux import bubblewrap, landlock
-from adapters.linux.evidence import descriptors, gather, identity, read_status
+from adapters.linux.evidence import descriptors, gather, identity, mounts_of, read_status
 from adapters.linux.freezer import Freeze
 from adapters.linux.paths import open_exactly
 from adapters.linux.process import CREDENTIALS, Process, readable
@@ -65,6 +65,7 @@ class Sandbox:
         self.terminal: Sequence[int] = ()
         self._init: Process | None = None
         self._sources: dict[str, Identity] = {}
+        self._host_mounts = mounts_of(os.getpid())
         self._freeze: Freeze | None = None
         self._lock = threading.RLock()
         self._ending = self._closed = False
@@ -166,6 +167,13 @@ class Sandbox:
         ceiling = resource.prlimit(self.program.pid, kind)[1]
         value = value if ceiling == resource.RLIM_INFINITY else min(value, ceiling)
         resource.prlimit(self.program.pid, kind, (value, value))
+
+    def is_current(self) -> bool:
+        """Whether the host's paths still lead to what was shared. Raises OSError if one has gone."""
+        shared = [(mount.source, self._sources[mount.target]) for mount in self.plan.mounts if mount.source]
+        return mounts_of(os.getpid()) == self._host_mounts and all(
+            identity(path) == was for path, was in shared
+        )
 
     def evidence(self) -> Evidence | None:
         """None once the sandbox is ending."""
