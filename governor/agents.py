@@ -86,7 +86,6 @@ class Agent:
             files=(shipped("bounded", executable=True), *wiring.files),
             env=wiring.env,
             home_links=wiring.home_links,
-            executables=wiring.executables,
         )
         if settings.agent.home == "shared":
             run.home = run.places.state / "homes" / host.name

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from adapters.hosts.host import TOOL_SECONDS, Host, Start, Wiring, bounded, refuse_flags, tools
@@ -43,14 +44,21 @@ def _wire(start: Start) -> Wiring:
         provider = {"name": "OpenAI", "base_url": url, "env_key": "OPENAI_API_KEY"}
         defaults |= {"model_provider": OWN_SERVER, "model_providers": {OWN_SERVER: provider}}
     layers = {"requirements": requirements, "managed_config": managed, "config": defaults}
-    # The npm package's launcher starts native programs that lie beside it.
-    native = start.program.parents[1].glob("node_modules/@openai/codex-*/vendor") if start.program else ()
     return Wiring(
         # Its terminal interface would otherwise hand commands to a shared daemon.
         (start.argv[0], *({"--no-daemon"} - set(start.argv)), *start.argv[1:]),
         tuple(_toml_file(f"/etc/codex/{name}.toml", table) for name, table in layers.items()),
-        executables=tuple(map(str, native)),
+        programs=_native(start.program) if start.program else (),
     )
+
+
+def _native(program: Path) -> tuple[str, ...]:
+    """The programs that Codex starts. npm nests their package in the launcher's, or puts it alongside."""
+    if program.suffix != ".js":
+        return (str(program.with_name("codex-code-mode-host")),)
+    package = program.parent.parent
+    scopes = (package / "node_modules/@openai", package.parent)
+    return tuple(str(path) for scope in scopes for path in sorted(scope.glob("codex-*/vendor/*/bin/*")))
 
 
 def _hook(*extra: str) -> dict[str, Any]:

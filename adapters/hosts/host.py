@@ -35,8 +35,7 @@ class Wiring:
     argv: tuple[str, ...]
     files: tuple[File, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
-    # What a named-only session may also execute: paths, and programs on PATH.
-    executables: tuple[str, ...] = ()
+    # What a named-only session may also execute, if it is installed: paths, or names on PATH.
     programs: tuple[str, ...] = ()
     home_links: Mapping[str, str] = field(default_factory=dict)
 

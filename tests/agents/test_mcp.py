@@ -101,6 +101,27 @@ def test_cancelling_a_call_ends_its_command(person):
     assert [json.loads(line)["id"] for line in out.splitlines()] == [2]
 
 
+@pytest.mark.slow
+def test_a_cancelled_request_is_resumed_by_the_same_call(person):
+    def pending():
+        return [item["id"] for item in person.json("approvals", "list")["approvals"]]
+
+    def waiting(request):
+        given = {"name": "request_exception", "arguments": {"argv": ["true"], "reason": "needed"}}
+        session.stdin.write(message("tools/call", request, **given, _meta={"progressToken": request}))
+        for line in session.stdout:
+            report = json.loads(line)["params"]
+            if report["progressToken"] == request and (
+                found := re.search(r"approve (\w+)", report["message"])
+            ):
+                session.stdin.write(message("notifications/cancelled", requestId=request))
+                return found[1]
+        return None
+
+    session = person.start("run", "--", "govern", "mcp", stdin=subprocess.PIPE, bufsize=1)
+    assert [waiting(1)] == [waiting(2)] == pending()
+
+
 def test_the_listing_changes_only_on_purpose():
     """Any change to it spoils the prompt cache of every resumed conversation."""
     assert [tool["name"] for tool in listing()] == list(OWN_TOOLS)

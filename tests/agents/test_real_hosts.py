@@ -10,7 +10,7 @@ import psutil
 import pytest
 
 from policy.plan import BROKER, CLIENT
-from support.hosts import search_path
+from support.hosts import installed, search_path
 from support.model import DONE
 from support.person import eventually
 
@@ -265,6 +265,13 @@ def test_a_named_only_host_has_no_shell_and_still_repairs_the_tests(person, host
     assert not (person.workspace / "marker").exists()
     assert "calc.py" in seen["grep"]
     assert "marigolds" in json.dumps(model.last.body)
+
+
+@pytest.mark.parametrize("host", [Codex()], indirect=True, ids=["codex"])
+def test_named_only_codex_also_runs_without_its_launcher(person, host, model, monkeypatch):
+    (native,) = installed("codex").glob("**/vendor/*/bin/codex")
+    monkeypatch.setattr(host, "argv", (native, *host.argv[1:]))
+    assert_repaired(person, play(person, host, model, repair(person, host), "--named-only"))
 
 
 def is_mcp_client(process):
