@@ -3,10 +3,10 @@
 import json
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, replace
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from msgspec import Struct, structs
 
 from attest.envelope import key_id, parse_envelope, seal
 from policy.digest import canonical, digest_bytes
@@ -21,8 +21,7 @@ MAX_EXACT_NUMBER = 2**53 - 1
 _quote = json.JSONEncoder(ensure_ascii=False).encode
 
 
-@dataclass(frozen=True)
-class Checkpoint:
+class Checkpoint(Struct, frozen=True):
     """The end of a chain: how many entries it has, and the last one's hash."""
 
     seq: int
@@ -35,8 +34,7 @@ class Checkpoint:
 START = Checkpoint(0, digest_bytes(b""))
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     seq: int
     time: str
     kind: str
@@ -91,8 +89,8 @@ def draft(event: Event, time: str, count: int = 1) -> Entry:
 
 
 def link(entry: Entry, end: Checkpoint) -> Entry:
-    placed = replace(entry, seq=end.seq + 1, previous=end.hash)
-    return replace(placed, hash=placed.digest())
+    placed = structs.replace(entry, seq=end.seq + 1, previous=end.hash)
+    return structs.replace(placed, hash=placed.digest())
 
 
 def sign_checkpoint(checkpoint: Checkpoint, key: Ed25519PrivateKey) -> bytes:

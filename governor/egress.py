@@ -9,9 +9,11 @@ import os
 import re
 import socket
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 from adapters.network.connections import Connection, Listener, Note, Switchboard
 from adapters.network.dialer import Dialer
@@ -34,11 +36,13 @@ FIRST_UNPRIVILEGED_PORT = 1024
 PLACEHOLDER = "govern-placeholder-key"
 
 
-@dataclass(frozen=True)
-class _Keyed:
+class _Keyed(Struct, frozen=True):
     service: Service
-    key: bytes = field(repr=False)
+    key: bytes
     port: int
+
+    def __repr__(self) -> str:
+        return f"_Keyed({self.service.origin!r}, {self.port})"  # Never the key.
 
 
 class Egress:

@@ -8,6 +8,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
+from msgspec import structs
+
 from adapters.storage.blobs import Blob
 from adapters.storage.outputs import Entry, OutputStore
 from adapters.storage.places import Places
@@ -48,7 +50,9 @@ class Listing:
     next: str | None
 
     def as_json(self) -> dict[str, Any]:
-        outputs = [asdict(entry) | {"created": created.isoformat()} for created, entry in self.outputs]
+        outputs = [
+            structs.asdict(entry) | {"created": created.isoformat()} for created, entry in self.outputs
+        ]
         return {"outputs": outputs, "total": self.total, "next": self.next}
 
     def render(self) -> str:

@@ -1,8 +1,9 @@
 """Fold floods of events, so that an agent can neither fill the ledger nor bury what matters in it."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
 from typing import Any
+
+from msgspec import Struct, structs
 
 from policy.events import Event, Kind
 
@@ -13,8 +14,7 @@ BURST = 256
 PER_SECOND = 2
 
 
-@dataclass
-class Fold:
+class Fold(Struct):
     """Like events: the first one, when it came, and how many there were."""
 
     first: Event
@@ -24,7 +24,7 @@ class Fold:
 
     @property
     def event(self) -> Event:
-        return replace(self.first, data=self.data)
+        return structs.replace(self.first, data=self.data)
 
     def absorb(self, other: "Fold") -> None:
         self.count += other.count

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cache, lru_cache
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network, ip_address, ip_network
 from typing import Literal
+
+from msgspec import Struct
 
 LOCALHOST = "localhost"
 WEB_PORTS = (80, 443)
@@ -101,8 +102,7 @@ def authority(host: str, port: int | str) -> str:
     return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     # A name, `*.name`, `*`, `localhost`, an address or a range, in normal form.
     host: str
     # "web" is a rule without a port: it allows 80 and 443, and it denies every port.
@@ -211,8 +211,7 @@ def simplify(allow: Iterable[Rule]) -> tuple[Rule, ...]:
     return tuple(sorted(kept, key=str))
 
 
-@dataclass(frozen=True)
-class Decision:
+class Decision(Struct, frozen=True):
     allowed: bool
     # None when no rule matches, which denies.
     rule: Rule | None

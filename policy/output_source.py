@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from policy.units import KIB
 
@@ -11,8 +12,7 @@ _LONG_LINE = 64 * KIB
 _VARYING = re.compile(r"\b[0-9a-f]{7,}\b| {0,12}\d+")
 
 
-@dataclass(frozen=True)
-class Source:
+class Source(Struct, frozen=True):
     """`read(start, end)` yields the bytes of that range in pieces of a bounded size.
 
     `line_at(offset)` is the number of the line that holds a byte, and is quick where a piece starts.

@@ -1,7 +1,8 @@
 """Fit a command's output into a few kilobytes, and keep what explains a failure."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from policy.output_source import Source
 from policy.results import short_id
@@ -17,8 +18,7 @@ _PLAIN_REPORT = 6
 _SNIFF = 4 * KIB
 
 
-@dataclass(frozen=True)
-class Preview:
+class Preview(Struct, frozen=True):
     text: str
     truncated: bool
 

@@ -1,7 +1,8 @@
 """What a running sandbox may reach, and what to say when it may not."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from policy.errors import Code, Refusal
 from policy.levels import Level
@@ -10,8 +11,7 @@ from policy.services import parse_origin, path_allowed
 from policy.settings import Service, Settings
 
 
-@dataclass(frozen=True)
-class Reach:
+class Reach(Struct, frozen=True):
     allow: tuple[Rule, ...]
     deny: tuple[Rule, ...]
     publish: tuple[int, ...]

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from policy.network import authority, is_loopback, normalise_host, parse_port, split_authority
 
@@ -40,8 +41,7 @@ PRESET_SECRETS: Mapping[str, Mapping[str, str]] = {
 }
 
 
-@dataclass(frozen=True)
-class Origin:
+class Origin(Struct, frozen=True):
     host: str
     port: int
     tls: bool

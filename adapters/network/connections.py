@@ -10,8 +10,9 @@ import struct
 import threading
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import TypeVar
+
+from msgspec import Struct
 
 from adapters.network import limits
 from policy.errors import Code, Refusal
@@ -133,8 +134,7 @@ class Connection:
             self._note(kind, **self._about, **data)
 
 
-@dataclass(frozen=True)
-class Listener:
+class Listener(Struct, frozen=True):
     sock: socket.socket
     serve: Callable[[Connection], None]
     # Whether its clients speak HTTP, and so can be told why they are turned away.

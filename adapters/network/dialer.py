@@ -2,9 +2,10 @@
 
 import socket
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import zip_longest
+
+from msgspec import Struct
 
 from adapters.network import limits
 from adapters.network.connections import Connection, tune
@@ -52,8 +53,7 @@ def _is_own(address: str) -> bool:
     return True
 
 
-@dataclass(frozen=True)
-class Dialer:
+class Dialer(Struct, frozen=True):
     resolve: Callable[[str], Sequence[str]] = _resolve
     connect: Callable[[socket.socket, str, int], None] = _connect
     is_own: Callable[[str], bool] = _is_own

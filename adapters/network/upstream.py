@@ -3,18 +3,21 @@
 import base64
 import re
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
 from urllib.parse import unquote_to_bytes
+
+from msgspec import Struct
 
 from policy.errors import Code, Refusal
 from policy.network import LOCALHOST, is_loopback, normalise_host, parse_port, parse_rule, split_authority
 
 
-@dataclass(frozen=True)
-class Upstream:
+class Upstream(Struct, frozen=True):
     host: str
     port: int
-    credentials: bytes = field(default=b"", repr=False)
+    credentials: bytes = b""
+
+    def __repr__(self) -> str:
+        return f"Upstream({self.host!r}, {self.port})"  # Never the login.
 
     @property
     def headers(self) -> list[tuple[bytes, bytes]]:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self, Unpack
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec import structs
 
 from adapters.storage import ledger_files as files
 from adapters.storage import ledger_queries as queries
@@ -223,7 +224,7 @@ def _extend(
     for unlinked in drafts:
         entry = chain.link(unlinked, end)
         insert = f"INSERT INTO entries ({queries.COLUMNS}) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)"
-        connection.execute(insert, tuple(vars(entry).values()))
+        connection.execute(insert, structs.astuple(entry))
         end = entry.checkpoint
     document = chain.sign_checkpoint(end, key)
     connection.execute("REPLACE INTO checkpoint VALUES (1, ?)", (document,))

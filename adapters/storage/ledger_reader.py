@@ -4,11 +4,11 @@ import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Unpack
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from msgspec import Struct
 
 from adapters.storage import ledger_queries as queries
 from adapters.storage.ledger_files import (
@@ -23,8 +23,7 @@ from adapters.storage.places import Places
 from attest.chain import START, Checkpoint, Entry, broken, check_extends, read_checkpoint, verify_chain
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """The ledger as it stood at one moment."""
 
     connection: sqlite3.Connection | None

@@ -2,18 +2,18 @@
 
 import contextlib
 import fcntl
-import json
 import os
 import re
 import time
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from adapters.storage.blobs import EMPTY_ID, Blob, BlobWriter
 from adapters.storage.files import private_directory, write_atomically
 from adapters.storage.places import Places, path_key
-from policy.decoding import Malformed, decode
+from policy.decoding import Malformed, decode, encode
 from policy.errors import Code, Refusal
 from policy.results import Status, Stream, short_id
 from policy.retention import Reference
@@ -23,8 +23,7 @@ MIN_ID_DIGITS = 4
 _ENTRY_NAME = re.compile(r"(\d{20})\.([0-9a-f]{64})\.(.+)")
 
 
-@dataclass(frozen=True)
-class Entry:
+class Entry(Struct, frozen=True):
     id: str
     bytes: int
     workspace: str
@@ -51,7 +50,7 @@ class OutputStore:
         with self.locked(fcntl.LOCK_SH):
             writer.publish()
             folder = self.root / "entries" / path_key(workspace)
-            write_atomically(folder / name, json.dumps(asdict(entry)).encode())
+            write_atomically(folder / name, encode(entry))
             return Blob(self.root, entry.id)
 
     @contextlib.contextmanager

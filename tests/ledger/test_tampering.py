@@ -3,11 +3,11 @@ import hashlib
 import random
 import shutil
 import sqlite3
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
 
 from adapters.storage.keys import embedded_key
 from adapters.storage.ledger_files import database_path, witness_path
