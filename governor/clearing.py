@@ -17,31 +17,36 @@ from governor.survey import Survey
 from policy.errors import Breach, Code, Refusal
 from policy.levels import Level
 from policy.lockdown import Lockdown
+from policy.settings import Settings
 from policy.workspace import Workspace
 
 
-def clear(places: Places, workspace: Workspace) -> list[Lockdown]:
+def clear(places: Places, workspace: Workspace, *, settings_only: bool = False) -> list[Lockdown]:
     """Returns what was lifted. On any refusal, nothing was."""
     found = latches.latched(places, workspace.root)
     for each in found:
         if each.workspace not in (None, str(workspace.root)):
             raise each.refusal()
+    flags: dict[str, Any] = {}
     try:
         with Ledger(places, embedded_key(places)) as ledger:
             if any(each.workspace is None for each in found):
                 ledger.verify()
             for each in found:
-                _verify_sandbox(places, workspace, each)
+                flags = {} if settings_only else _flags_of(each, load_policy(places, workspace).settings)
+                _verify_sandbox(places, workspace, load_policy(places, workspace, flags).settings)
         for record in peers.runs_in(places, workspace.root):
             # A suspended run verifies its own sandboxes before it thaws them.
             with contextlib.suppress(TimeoutError), peers.asking(places, record, "verify"):
                 pass
     except Refusal as refusal:
         refusal.message += "; the lockdown stays"
-        if isinstance(refusal, Breach) and refusal.code is not Code.LEDGER_BROKEN:
+        if isinstance(refusal, Breach) and "govern doctor" in refusal.hint:
             refusal.hint = "mend the cause, which `govern doctor` may show, and try again"
         elif refusal.code is Code.SANDBOX_DRIFT:
             refusal.hint = "end that run with `govern stop`, and try again"
+        if flags and isinstance(refusal, Breach):
+            refusal.hint += "; if only the failed run's flags asked for this, pass `--settings-only`"
         raise
     for each in found:
         lockdown.record(places, each, "clear")
@@ -50,14 +55,20 @@ def clear(places: Places, workspace: Workspace) -> list[Lockdown]:
     return found
 
 
-def _verify_sandbox(places: Places, workspace: Workspace, cause: Lockdown) -> None:
-    """Make and prove a sandbox like the one that failed. Nothing runs in it."""
+def _flags_of(cause: Lockdown, settings: Settings) -> dict[str, Any]:
+    """What the failed run asked for beyond the settings."""
     flags: dict[str, Any] = {}
-    if cause.level and Level(cause.level).covers(load_policy(places, workspace).settings.level):
+    if cause.level and not settings.level.covers(Level(cause.level)):
         flags["level"] = cause.level
-    if cause.host_attestation and not load_policy(places, workspace).settings.attestation.host:
+    if cause.host_attestation and not settings.attestation.host:
         flags["attestation"] = {"host": {"file": cause.host_attestation}}
-    settings = load_policy(places, workspace, flags).settings
+    if cause.attester == "external" != settings.attestation.attester:
+        flags.setdefault("attestation", {})["attester"] = cause.attester
+    return flags
+
+
+def _verify_sandbox(places: Places, workspace: Workspace, settings: Settings) -> None:
+    """Make and prove a sandbox. Nothing runs in it."""
     proof = Proof(places, workspace, settings)
     proof.check_host()
     prepared = Survey(places, workspace, settings).prepare(

@@ -87,10 +87,11 @@ class HostProof:
 
     def _own_directories(self, attested: str | None) -> list[str]:
         root, git = self._workspace.root, self._workspace.common_dir
+        own = [root, self._places.state.resolve(), self._places.data, *([git] if git else [])]
         # The attestation of a repository covers its worktrees too.
         for path in (root, *([git.parent] if git and git.name == ".git" else [])):
             if portable(str(path)) == attested:
-                return [str(each) for each in (path, root, git, self._places.state.resolve()) if each]
+                return [str(each) for each in (path, *own)]
         raise Breach(Code.ATTESTATION_WRONG_WORKSPACE, f"it is for the workspace {attested}, not {root}")
 
 

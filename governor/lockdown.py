@@ -24,6 +24,7 @@ def describe(root: Path | None, cause: Refusal, settings: Settings | None = None
         since=datetime.now(UTC).isoformat(timespec="seconds"),
         level=settings.level if settings else None,
         host_attestation=host.file if host else None,
+        attester=settings.attestation.attester if settings else None,
     )
 
 

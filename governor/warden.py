@@ -10,6 +10,7 @@ from pathlib import Path
 from adapters.linux.sandbox import Sandbox
 from adapters.storage.places import Places
 from attest.corroboration import Corroborated
+from attest.statement import LIFETIME
 from attest.verifier import Verified
 from governor import lockdown
 from governor.egress import Egress
@@ -40,6 +41,10 @@ class Live:
     def age(self) -> float:
         return time.clock_gettime(time.CLOCK_BOOTTIME) - self.attested
 
+    @property
+    def expired(self) -> bool:
+        return self.age >= LIFETIME.total_seconds()
+
     def end(self, reason: Refusal | None = None) -> None:
         self.ended_by = self.ended_by or reason
         self.sandbox.end()
@@ -67,7 +72,8 @@ class Warden:
             raise locked.refusal()
         if self.stopped:
             raise self.stopped
-        if self.late:
+        # After a suspend, an attestation has run out before the watchdog has had its turn.
+        if self.late or any(live.expired for live in self._live):
             raise Refusal(
                 Code.ATTESTATION_LATE,
                 "effects are paused until the attestation has been renewed",

@@ -50,7 +50,7 @@ class Watchdog:
         if breach := self.look():
             breach.message += "; nothing ran, and the workspace is locked down"
             raise breach
-        if any(live.age >= LIFETIME.total_seconds() for live in self._run.warden.live()):
+        if any(live.expired for live in self._run.warden.live()):
             self._renew_due()
         self._run.guard()
 

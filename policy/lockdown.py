@@ -16,6 +16,7 @@ class Lockdown:
     # What the failed run asked for, so that clearing it verifies no less.
     level: str | None = None
     host_attestation: str | None = None
+    attester: str | None = None
 
     @property
     def remedy(self) -> str:

@@ -36,11 +36,9 @@ class OwnedWorktrees:
     def __init__(self, places: Places, common_dir: Path) -> None:
         self._home = places.home
         self._common = common_dir
-        data = Path(os.environ.get("XDG_DATA_HOME", ""))
-        data = data if data.is_absolute() else places.home / ".local/share"
         project = common_dir.parent.name if common_dir.name.startswith(".") else common_dir.name
         label = re.sub(r"[^\w.-]", "_", project, flags=re.ASCII)[:64]
-        self.folder = data.resolve() / "govern/worktrees" / f"{label}-{path_key(common_dir)[:12]}"
+        self.folder = places.data / "worktrees" / f"{label}-{path_key(common_dir)[:12]}"
 
     def path_for(self, name: str) -> Path:
         if not (_NAME.fullmatch(name) and is_ref(BRANCHES + name)):

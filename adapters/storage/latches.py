@@ -50,10 +50,9 @@ def _scopes(places: Places, root: Path | None) -> list[tuple[str | None, str]]:
 def _parse(scope: str | None, data: bytes) -> Lockdown:
     try:
         fields = json.loads(data)
-        return Lockdown(
-            scope, *(fields[name] for name in ("code", "message", "since", "level", "host_attestation"))
-        )
-    except (ValueError, TypeError, KeyError):
+        asked = (fields.get(name) for name in ("level", "host_attestation", "attester"))
+        return Lockdown(scope, fields["code"], fields["message"], fields["since"], *asked)
+    except (ValueError, TypeError, KeyError, AttributeError):
         return Lockdown(scope, Code.LOCKED_DOWN, "the record of its cause cannot be read", "")
 
 

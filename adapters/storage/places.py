@@ -25,6 +25,11 @@ class Places:
             state=_xdg("XDG_STATE_HOME", home / ".local/state") / "govern",
         )
 
+    @property
+    def data(self) -> Path:
+        """Unlike the state, what lies here may be shared with a sandbox."""
+        return _xdg("XDG_DATA_HOME", self.home / ".local/share").resolve() / "govern"
+
     def of_workspace(self, root: Path) -> Path:
         """What is kept for one work tree, such as its private home."""
         return self.state / "workspaces" / path_key(root)

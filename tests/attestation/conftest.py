@@ -3,6 +3,12 @@ import contextlib
 import pytest
 
 from support.attestation import ScriptedAttester
+from support.machines import Machine
+
+
+@pytest.fixture
+def machine(root):
+    return Machine(root)
 
 
 @pytest.fixture

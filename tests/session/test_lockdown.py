@@ -8,41 +8,9 @@ import psutil
 import pytest
 
 from governor.watchdog import TICK_SECONDS
+from support.attestation import PROMISED_SECONDS, Counter, lockdown_code
 from support.kernel import gone, named
-from support.person import GOVERN, PYTHON, assert_refused, eventually
-
-# Counts in a file, from several threads, with a timer that would undo a SIGSTOP.
-COUNTER = """
-import ctypes, os, signal, struct, threading, time
-libc, timer = ctypes.CDLL(None), ctypes.c_void_p()
-assert libc.timer_create(1, struct.pack("Pii48x", 0, signal.SIGCONT, 0), ctypes.byref(timer)) == 0
-assert libc.timer_settime(timer, 0, struct.pack("4l", 0, 20_000_000, 0, 20_000_000), None) == 0
-fd = os.open("count", os.O_WRONLY | os.O_CREAT | os.O_APPEND)
-def count():
-    while True:
-        os.write(fd, b".")
-        time.sleep(0.01)
-os.fork()
-threading.Thread(target=count).start()
-count()
-"""
-
-
-class Counter:
-    def __init__(self, person, *prefix, flags=()):
-        self.session = person.spawn(*prefix, GOVERN, "run", *flags, "--", PYTHON, "-c", COUNTER)
-        self._file = person.workspace / "count"
-        eventually(lambda: self._file.exists() and self._file.stat().st_size)
-        self.program = psutil.Process(self.session.pid).children(recursive=True)[-1]
-
-    def counts(self):
-        before = self._file.stat().st_size
-        time.sleep(0.3)
-        return self._file.stat().st_size > before
-
-
-def lockdown_code(person):
-    return person.json("lockdown", "status")["code"]
+from support.person import GOVERN, assert_refused, eventually
 
 
 def test_a_lockdown_freezes_every_session_until_it_is_cleared(anyone):
@@ -102,8 +70,10 @@ def test_a_session_that_cannot_be_held_is_ended(person):
 def test_drift_locks_down_and_stops_the_program(root, change):
     counter = Counter(root)
     subprocess.run(f"nsenter -t {counter.program.pid} {change}", shell=True, check=True)
+    changed = time.time()
     assert eventually(lambda: lockdown_code(root)) == "SANDBOX_DRIFT"
     assert not counter.counts()
+    assert counter.last_counted < changed + PROMISED_SECONDS
     assert_refused(root.govern("lockdown", "clear", "--yes"), "SANDBOX_DRIFT")
     assert not counter.counts()
 
@@ -113,7 +83,7 @@ def test_harmless_changes_lock_nothing_down(root):
     inner = root.mkdir(shared / "inner")
     # A host whose mounts propagate, as under systemd.
     host = ("unshare", "-m", "sh", "-c", 'mount --make-rshared / && exec "$@"', "sh")
-    counter = Counter(root, *host, flags=("--read", str(shared), "--read", str(file)))
+    counter = Counter(root, (*host, GOVERN), flags=("--read", str(shared), "--read", str(file)))
 
     def enter(pid, command):
         return subprocess.run(

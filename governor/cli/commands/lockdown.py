@@ -45,14 +45,22 @@ def status(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
 
 
 @group.command()
-def clear(workspace: WorkspaceDir = None, yes: Yes = False, as_json: Json = False) -> None:
+def clear(
+    workspace: WorkspaceDir = None,
+    settings_only: Annotated[
+        bool,
+        typer.Option("--settings-only", help="Verify what the settings require, not the failed run's flags."),
+    ] = False,
+    yes: Yes = False,
+    as_json: Json = False,
+) -> None:
     """Verify afresh, and if that passes, lift the lockdown and resume frozen sessions."""
     from governor.clearing import clear
 
     places, found = locate(workspace)
     if locked := lockdown.current(places, found.root):
         confirm(f"{visible(locked.refusal().message)}\nVerify afresh and lift it?", yes)
-        clear(places, found)
+        clear(places, found, settings_only=settings_only)
     _report(lockdown.current(places, found.root), as_json)
 
 

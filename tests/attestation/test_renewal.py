@@ -1,0 +1,70 @@
+"""What a live session meets when a renewal is late, or bad."""
+
+import subprocess
+import time
+
+import pytest
+
+from support.attestation import PROMISED_SECONDS, Counter, changed, hurried, lockdown_code
+from support.person import PYTHON, eventually
+from support.servers import ELSEWHERE, Server, read_all
+
+pytestmark = pytest.mark.slow
+
+# Opens a tunnel through the proxy, and keeps it open.
+TUNNEL = """
+import http.client, os, sys, time
+tunnel = http.client.HTTPConnection(os.environ["HTTP_PROXY"].rpartition("/")[2].rpartition("@")[2])
+tunnel.set_tunnel(sys.argv[1])
+tunnel.connect()
+tunnel.sock.sendall(b"hello\\n")
+print("open", flush=True)
+time.sleep(60)
+"""
+
+
+def test_a_bad_renewal_freezes_every_session_of_the_workspace(anyone, scripted):
+    attester = scripted(anyone)
+    # This one is not due to renew, so it can only learn of the failure from the other.
+    counter = Counter(anyone)
+    other = anyone.spawn(*hurried(), "run", "--", "sh", "-c", "echo started; sleep 60")
+    assert other.stdout.readline() == "started\n"
+    attester.answer = lambda truth: attester.sign(changed(truth, nonce="old"))
+    failed = time.time()
+    assert eventually(lambda: lockdown_code(anyone)) == "ATTESTATION_REPLAYED"
+    eventually(lambda: not counter.counts())
+    assert counter.last_counted < failed + PROMISED_SECONDS
+    attester.answer = attester.sign
+    assert anyone.json("lockdown", "clear", "--yes")["locked"] is False
+    eventually(counter.counts)
+
+
+def test_a_late_renewal_pauses_effects_and_latches_nothing(person, scripted):
+    attester = scripted(person)
+    with open(person.config / "config.toml", "a") as settings:
+        settings.write('[commands.x]\nargv = ["true"]\n')
+    script = "while read line; do govern exec x 2>&1 | grep -o 'error.[A-Z_]*' || echo ran; done"
+    session = person.spawn(*hurried(), "run", "--", "sh", "-c", script, stdin=subprocess.PIPE)
+
+    def attempt():
+        print(file=session.stdin, flush=True)
+        return session.stdout.readline().strip()
+
+    assert attempt() == "ran"
+    attester.answer = lambda truth: None
+    time.sleep(4)
+    assert (attempt(), lockdown_code(person)) == ("error[ATTESTATION_LATE", None)
+    attester.answer = attester.sign
+    eventually(lambda: attempt() == "ran")
+
+
+def test_a_lockdown_cuts_open_connections(person):
+    ended = []
+    with Server(lambda sock: ended.append(read_all(sock)), ELSEWHERE) as server:
+        target = server.authority
+        session = person.start("run", "--allow-host", target, "--", PYTHON, "-c", TUNNEL, target)
+        assert session.stdout.readline() == "open\n", session.stderr.read()
+        assert not ended
+        person.govern("lockdown", "enter")
+        eventually(lambda: ended, PROMISED_SECONDS)
+        assert session.poll() is None
