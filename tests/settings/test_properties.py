@@ -5,15 +5,11 @@ import contextlib
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from policy.document import validate
-from policy.effective import REPOSITORY, combine
 from policy.errors import Refusal
 from policy.levels import Level
-from policy.locks import Layer
 from policy.tightening import tighten
-from policy.values import anchor, flatten, nest
+from support.decisions import HOME, ROOT, command, policy
 
-ROOT, HOME = "/home/u/project", "/home/u"
 PATHS = ["/", "/data", "/data/a", "/data/b", "/database", "/home/u", f"{ROOT}/out"]
 HOSTS = ["a.example", "x.a.example", "b.example", "api.anthropic.com"]
 VARIABLES = ["APP_A", "APP_B", "TOKEN"]
@@ -49,17 +45,6 @@ layers = st.fixed_dictionaries(
     },
 )
 stacks = st.lists(layers, max_size=3)
-
-
-def layer(values, name="user"):
-    return Layer(name, anchor(flatten(validate(nest(values), name)), ROOT, HOME))
-
-
-def policy(trusted, untrusted=(), held=()):
-    named = [layer(values, f"{who} lock") for values, who in zip(held, ("system", "user"), strict=False)]
-    return combine(
-        ROOT, [layer(each) for each in trusted], [layer(each, REPOSITORY) for each in untrusted], named
-    )
 
 
 def beneath(path, directories):
@@ -132,10 +117,6 @@ def violations(of, lock):
             ]
         ):
             yield kind, *what
-
-
-def command(own):
-    return validate({"commands": {"c": {"argv": ["true"], **nest(own)}}}, "test").commands["c"]
 
 
 @seeded

@@ -1,0 +1,180 @@
+"""From settings and the facts of a host to mounts and Landlock rules."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+from policy.errors import Code
+from policy.levels import Level
+from policy.plan import CLIENT, CONTROL, HOME, Additions, File, Limits, Mount
+from policy.planner import Facts, Guarded, contained_plan, require_landlock
+from policy.workspace import Workspace
+from support.decisions import refused, settings_of
+
+FACTS = Facts(6, "filter", True, ("/usr",), ("/opt/tool",), {}, (), (), (), (), (), "/state/home")
+PLAIN = Workspace(Path("/p/w"))
+LINKED = Workspace(Path("/p/w"), Path("/p/main/.git/worktrees/w"), Path("/p/main/.git"))
+NOTHING = Additions()
+ALWAYS = {
+    "/dev": "dev ro",
+    "/dev/shm": "tmpfs rw",
+    "/opt/tool": "bind ro",
+    "/p/w": "bind rw",
+    "/proc": "proc ro",
+    CONTROL: "tmpfs rw",
+    HOME: "bind rw",
+    "/tmp": "tmpfs rw",
+    "/usr": "bind ro",
+}
+
+
+def planned(values=(), workspace=PLAIN, broker=True, additions=NOTHING, **facts):
+    return contained_plan(
+        settings_of(dict(values)), workspace, ["B", "A"], broker, replace(FACTS, **facts), additions
+    )
+
+
+def shown(plan):
+    return {m.target: f"{m.kind} {'rw' if m.writable else 'ro'}{' guards' * m.guards}" for m in plan.mounts}
+
+
+def secret(path, directory=True, **more):
+    return Guarded(path, directory, True, "keys", **more)
+
+
+def fixed(path, **more):
+    return Guarded(path, True, False, "code", **more)
+
+
+def test_the_plan_carries_the_settings_and_the_facts():
+    plan = planned({"limits.processes": 9, "limits.memory": 2, "limits.cpu_time": 3, "limits.tmp": 4})
+    assert list(shown(plan).items()) == list(ALWAYS.items())
+    assert (plan.level, plan.workspace, plan.environment) == (Level.NETWORK, "/p/w", ("A", "B"))
+    assert (plan.limits, plan.landlock_abi, plan.seccomp) == (Limits(9, 2, 3, 4), 6, "filter")
+    assert (plan.broker, plan.seal_devices, plan.mount_at(HOME).source) == (True, True, "/state/home")
+
+
+@pytest.mark.parametrize("level", [Level.WORKSPACE, Level.NETWORK, Level.HERMETIC])
+def test_only_the_proxied_level_has_network_rules(level):
+    values = {
+        "level": level,
+        "network.allow": ["a.test"],
+        "network.deny": ["b.test"],
+        "network.publish": [80],
+    }
+    plan = planned(values, additions=Additions(ports=(1,)))
+    expected = (("a.test",), ("b.test",), (80,)) if level is Level.NETWORK else ((), (), ())
+    assert (plan.allow, plan.deny, plan.publish, plan.ports) == (*expected, (1,))
+
+
+@pytest.mark.parametrize(
+    ("case", "mounts"),
+    [
+        ({"values": {"level": "hermetic"}}, {HOME: "tmpfs rw"}),
+        ({"values": {"files.workspace": "read"}}, {"/p/w": "bind ro"}),
+        ({"values": {"files.workspace": "read"}, "write": ("/p/w",)}, {}),
+        ({"read": ("/a/b", "/a", "/p/w/c", "/tmp/d")}, {"/a": "bind ro", "/tmp/d": "bind ro"}),
+        ({"read": ("/a", "/a/b"), "write": ("/a",)}, {"/a": "bind rw"}),
+        ({"workspace": LINKED}, {"/p/main/.git": "bind ro guards", "/p/w/.git": "bind ro guards"}),
+        ({"additions": Additions(mounts=(Mount("tmpfs", "/usr"),))}, {"/usr": "tmpfs ro"}),
+        ({"hidden": (secret("/p/w/.env", False),)}, {"/p/w/.env": "empty ro guards"}),
+        ({"hidden": (secret("/p/w/a/b", guards=False),)}, {"/p/w/a/b": "tmpfs ro"}),
+        ({"floor": (secret("/usr/a/keys"),)}, {"/usr/a/keys": "tmpfs ro guards"}),
+        (
+            {"floor": (secret("/state"), secret("/tmp/a"), fixed("/else"), fixed("/usr/a"), fixed("/tmp/b"))},
+            {},
+        ),
+        ({"hidden": (secret("/a"), secret("/run")), "read": ("/a/b",), "write": ("/a/c",)}, {}),
+        ({"floor": (fixed("/p/w/a/code"),), "hidden": (secret("/p/w/a"),)}, {"/p/w/a": "tmpfs ro guards"}),
+        ({"floor": (fixed("/p/w/code", guards=False),)}, {"/p/w/code": "bind ro"}),
+        # Parents are pinned, so that none can be renamed and replaced.
+        (
+            {"floor": (fixed("/p/w/a/b/code"),)},
+            {"/p/w/a": "bind rw", "/p/w/a/b": "bind rw", "/p/w/a/b/code": "bind ro guards"},
+        ),
+        (
+            {"workspace": Workspace(Path("/p/w/a/b")), "write": ("/p/w",)},
+            {"/p/w/a": "bind rw", "/p/w/a/b": "bind rw"},
+        ),
+        ({"workspace": Workspace(Path("/tmp/a/b")), "write": ("/p/w",)}, {"/tmp/a/b": "bind rw"}),
+    ],
+)
+def test_what_is_mounted(case, mounts):
+    assert shown(planned(**case)) == ALWAYS | mounts
+
+
+def test_the_workspace_cannot_be_hidden():
+    assert refused(planned, hidden=(secret("/p"),)) is Code.HIDE_INVALID
+
+
+@pytest.mark.parametrize(
+    ("path", "readable", "writable"),
+    [
+        *((path, False, False) for path in ("/", "/proc/1", "/dev/sda", "/run", "/run/sandbox/a", "/keys/a")),
+        *((path, True, False) for path in ("/code/a", "/sys/fs", "/p/w/.git/hooks", "/p/main/.git/config")),
+        ("/data", True, True),
+    ],
+)
+def test_what_can_be_granted(path, readable, writable):
+    case = {"workspace": LINKED, "floor": (secret("/keys"), fixed("/code"))}
+    assert refused(planned, read=(path,), **case) is (None if readable else Code.GRANT_INVALID)
+    assert refused(planned, write=(path,), **case) is (None if writable else Code.GRANT_INVALID)
+
+
+@pytest.mark.parametrize("root", ["/code/a", "/sys/a", "/proc/1"])
+def test_a_workspace_counts_as_written(root):
+    assert (
+        refused(planned, workspace=Workspace(Path(root)), floor=(fixed("/code"),)) is Code.WORKSPACE_INVALID
+    )
+
+
+@pytest.mark.parametrize(("level", "least"), [(Level.WORKSPACE, 6), (Level.NETWORK, 2), (Level.HERMETIC, 2)])
+def test_each_level_needs_its_landlock(level, least):
+    assert refused(require_landlock, level, least) is None
+    assert refused(planned, {"level": level}, landlock_abi=least - 1) is Code.LANDLOCK_UNAVAILABLE
+
+
+def test_files_and_links_are_made_only_where_the_host_is_not_touched():
+    paths = ("/etc/a", "/tmp/a", "/tmp", "/usr/a", "/p/w/a", "/p/w/hidden/a")
+    plan = planned(
+        files=tuple(File(path, "") for path in paths),
+        symlinks=dict.fromkeys(paths, "/to"),
+        hidden=(secret("/p/w/hidden"),),
+        additions=Additions(files=(File("/etc/b", ""),)),
+    )
+    assert [file.target for file in plan.files] == ["/etc/a", "/tmp/a", "/etc/b"]
+    assert plan.symlinks == (("/etc/a", "/to"), ("/tmp/a", "/to"))
+
+
+ADDED = Additions(files=(File("/etc/a", ""), File("/etc/b", "", executable=True)), executables=("/usr/node",))
+RULES = {
+    "/": {"list"},
+    "/dev": {"read", "device"},
+    "/proc": {"read"},
+    "/etc/a": {"read"},
+    "/etc/b": {"read", "execute"},
+    CONTROL: {"connect"},
+}
+MOUNTED = {
+    **{path: {"read"} for path in ("/usr", "/opt/tool")},
+    **{path: {"read", "write"} for path in ("/dev/shm", "/tmp", HOME, "/p/w")},
+    "/a": {"read", "write", "connect"},
+}
+
+
+def rules(named_only, broker):
+    plan = planned({"named_only": named_only}, broker=broker, additions=ADDED, write=("/a",))
+    return {path: set(rights) for path, rights in plan.landlock}
+
+
+def test_landlock_grants_no_more_than_the_mounts():
+    expected = RULES | {path: rights | {"execute"} for path, rights in MOUNTED.items()}
+    assert rules(named_only=False, broker=True) == rules(named_only=True, broker=False) == expected
+
+
+def test_a_named_only_session_executes_only_what_is_listed():
+    assert rules(named_only=True, broker=True) == RULES | MOUNTED | {
+        CLIENT: {"execute"},
+        "/usr/node": {"execute"},
+    }
