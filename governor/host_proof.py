@@ -14,6 +14,7 @@ from attest.document import Claim, check_document
 from attest.envelope import MAX_ENVELOPE_BYTES
 from attest.host import HostPredicate, insider_findings, netlink_findings, require_this_host
 from governor.vouchers import Vouchers
+from policy.digest import digest_bytes
 from policy.errors import Breach, Code, Overdue
 from policy.settings import HostAttestation
 from policy.text import portable
@@ -32,6 +33,7 @@ class HostProof:
         self._vouchers = Vouchers(places, workspace, "attestation.host")
         # The last document that passed, and the date and the boot-time clock when it first did.
         self._accepted: tuple[bytes, datetime, float] | None = None
+        self.facts: dict[str, str] = {}
 
     def check(self) -> None:
         try:
@@ -51,7 +53,7 @@ class HostProof:
         # A document that has passed ages by the time that really goes by, whatever the date is set to.
         now = known[1] + timedelta(seconds=uptime - known[2]) if known else datetime.now(UTC)
         try:
-            claim = check_document(document, self._vouchers.keys(), self._wanted.level, None, now).claim
+            checked = check_document(document, self._vouchers.keys(), self._wanted.level, None, now)
         except Breach as breach:
             # It has run out before its renewal came, or the renewal is only half written.
             if (
@@ -59,7 +61,12 @@ class HostProof:
             ) or breach.code is Code.ATTESTATION_MALFORMED:
                 raise Overdue(breach.code, breach.message) from None
             raise
-        self._corroborate(claim)
+        self._corroborate(checked.claim)
+        self.facts = {
+            "digest": digest_bytes(document),
+            "key": checked.key.id,
+            "level": str(checked.claim.level),
+        }
         self._accepted = known or (document, now, uptime)
 
     def _read(self) -> bytes:

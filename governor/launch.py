@@ -182,7 +182,12 @@ class Launcher:
         run.journal.append(
             *events,
             event(
-                Kind.VERDICT, **about, ok=True, attester=verified.predicate.attester, attestation=attestation
+                Kind.VERDICT,
+                **about,
+                ok=True,
+                attester=verified.predicate.attester,
+                attestation=attestation,
+                **run.proof.host_record,
             ),
             event(
                 Kind.LAUNCH,

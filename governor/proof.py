@@ -44,6 +44,11 @@ class Proof:
         if self._host:
             self._host.check()
 
+    @property
+    def host_record(self) -> dict[str, dict[str, str]]:
+        """What a verdict says of the host attestation that last passed."""
+        return {"host": self._host.facts} if self._host else {}
+
     def prove(self, plan: Plan, keeper: Process, evidence: Evidence) -> Verified:
         return self._source.attest(challenge_for(plan, os.urandom(16).hex()), keeper, evidence)
 

@@ -12,7 +12,7 @@ from adapters.storage.places import Places
 from attest.corroboration import Corroborated
 from attest.statement import LIFETIME
 from attest.verifier import Verified
-from governor import lockdown
+from governor import lockdown, peers
 from governor.egress import Egress
 from governor.job import Job
 from governor.survey import Prepared
@@ -106,6 +106,12 @@ class Warden:
             self.lock(lockdown.describe(self._root, cause, self._settings()))
         with contextlib.suppress(OSError):
             self.latch()
+            # Not on this thread: a suspended run would keep it waiting. The others' own ticks are the fallback.
+            threading.Thread(target=self._alert_peers, daemon=True).start()
+
+    def _alert_peers(self) -> None:
+        with contextlib.suppress(OSError):
+            peers.wake(self._places, self._root)
 
     def latch(self) -> None:
         with self._changed:

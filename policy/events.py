@@ -13,7 +13,7 @@ class Kind(StrEnum):
     RUN_STARTED = "run-started"  # argv, level, attester, policy
     RUN_ENDED = "run-ended"  # status, exit_code
     PLAN = "plan"  # digest, plan; once for each distinct plan of a run
-    VERDICT = "verdict"  # sandbox, plan, ok; then attester and attestation, or code and message
+    VERDICT = "verdict"  # sandbox, plan, ok; then attester, attestation and any host, or code and message
     RENEWAL = "renewal"  # sandbox, attester
     LAUNCH = "launch"  # sandbox, purpose, name, argv, cwd; the intent, recorded before "go"
     OUTCOME = "outcome"  # sandbox, status, exit_code; stdout and stderr if they were captured

@@ -9,6 +9,7 @@ from adapters.linux.evidence import boot_id, gather
 from adapters.storage.keys import private_pem
 from attest.envelope import seal
 from attest.host import state_host
+from policy.digest import digest_bytes
 from policy.levels import Level
 from support.attestation import PROMISED_SECONDS, Counter, FalseClock, hurried, lockdown_code, trust
 from support.machines import PERMISSIVE, Container, Resident
@@ -64,6 +65,8 @@ def test_it_holds_in_its_own_container_and_in_no_other(root, anyone):
     operator, _, user = attested(root, anyone)
     result = user.sh("echo ran", *operator.flags)
     assert result.stdout == "ran\n", result.stderr
+    (verdict,) = anyone.json("report", "last")["verdicts"]
+    assert verdict["host"]["digest"] == digest_bytes(operator.file.read_bytes())
     assert_locks_down(Container(root, anyone).admit(anyone), operator, "ATTESTATION_WRONG_HOST")
 
 
