@@ -1,0 +1,84 @@
+"""The manual says what the product does."""
+
+import re
+import shlex
+import subprocess
+from itertools import takewhile
+from pathlib import Path
+
+import pytest
+import typer
+
+from governor.cli.program import _application
+from policy.document import parse
+from policy.errors import Code
+from policy.settings import Document
+from policy.tables import keys
+from support.person import GOVERN
+
+ROOT = Path(__file__).parents[2]
+PAGES = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]
+
+
+def blocks(page, *languages):
+    return re.findall(
+        rf"^```(?:{'|'.join(languages)})\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL
+    )
+
+
+@pytest.mark.parametrize("page", ["README.md", "docs/settings.md"])
+def test_its_transcripts_run(person, page):
+    person.repository()
+    person.write(person.home / ".ssh/id_ed25519", "KEY")
+    person.write(person.home / ".gitconfig", "[user]\nname = Fixture\nemail = fixture@example.invalid\n")
+    person.env["PATH"] += f":{Path(GOVERN).parent}"
+    steps = re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", "".join(blocks(ROOT / page, "console")), re.MULTILINE)
+    assert len(steps) > 5
+    for command, shown in steps:
+        result = person.host("sh", "-c", command, stderr=subprocess.STDOUT)
+        assert re.search(re.escape(shown).replace("…", ".*"), result.stdout, re.DOTALL), (
+            command,
+            result.stdout,
+        )
+        assert shown or result.returncode == 0, (command, result.stdout)
+
+
+def test_every_command_line_in_it_parses():
+    text = "".join(block for page in PAGES for block in blocks(page, "sh", "console")).replace("\\\n", " ")
+    lines = re.findall(r"^(?:\$ |sudo )*govern ([^-].*)", text, re.MULTILINE)
+    assert len(lines) > 30
+    for line in lines:
+        words = list(takewhile(lambda word: word[:1] not in "|>&", shlex.split(line, comments=True)))
+        command = typer.main.get_command(_application(words[0]))
+        while hasattr(command, "commands"):
+            command = command.commands[words.pop(0)]
+        # Only the thin client knows these flags.
+        if command.name != "request":
+            command.make_parser(typer.Context(command, **command.context_settings)).parse_args(words)
+
+
+def test_every_settings_file_in_it_is_valid():
+    examples = [(block, page.name) for page in PAGES for block in blocks(page, "toml")]
+    assert len(examples) > 10
+    for block, source in examples:
+        assert parse(block, source).given
+
+
+def test_it_lists_every_error_code_and_setting():
+    assert set(re.findall(r"^\| `([A-Z_]+)`", (ROOT / "docs/errors.md").read_text(), re.MULTILINE)) == set(
+        Code
+    )
+    manual = "".join(page.read_text() for page in PAGES)
+    for table, name in keys(Document).items():
+        inner = getattr(Document(), table)
+        for key in keys(type(inner)).values() if hasattr(inner, "given") else [name]:
+            assert re.search(rf"[`.\n]{key}(`| =)", manual), f"{name}.{key}"
+
+
+def test_its_links_lead_somewhere():
+    for page in PAGES:
+        for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            linked = page.parent / target if target else page
+            assert linked.exists(), (page.name, target)
+            headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
+            assert anchor in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings]
