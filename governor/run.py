@@ -179,7 +179,9 @@ class Run:
             return self._shared
 
     def _close_git(self) -> None:
-        if lines := self.git.close():
+        with self.warden.closing():
+            lines = self.git.close()
+        if lines:
             self.tell("\n".join(lines))
 
     def execute(self, job: Job, **options: Any) -> Result:

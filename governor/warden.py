@@ -61,6 +61,7 @@ class Warden:
         self._places, self._root, self._run, self._settings = places, root, run, settings
         self._live: list[Live] = []
         self._holders: list[int] = []
+        self._closer: int | None = None
         self._changed = threading.Condition()
 
     def live(self) -> list[Live]:
@@ -70,7 +71,7 @@ class Warden:
         """Raises unless effects may go ahead."""
         if locked := self.locked or lockdown.current(self._places, self._root):
             raise locked.refusal()
-        if self.stopped:
+        if self.stopped and self._closer != threading.get_ident():
             raise self.stopped
         # After a suspend, an attestation has run out before the watchdog has had its turn.
         if self.late or any(live.expired for live in self._live):
@@ -151,6 +152,15 @@ class Warden:
             for live in self._live:
                 live.end(reason)
             self._changed.notify_all()
+
+    @contextlib.contextmanager
+    def closing(self) -> Iterator[None]:
+        """A stop does not keep this thread from bringing the session's commits back. A lockdown still does."""
+        self._closer = threading.get_ident()
+        try:
+            yield
+        finally:
+            self._closer = None
 
     @contextlib.contextmanager
     def hold(self) -> Iterator[None]:

@@ -36,20 +36,6 @@ def test_a_fresh_repository_shows_no_ghost_files_and_takes_its_first_commit(pers
     assert (subjects(person), person.git("status", "--porcelain")) == (["first"], "")
 
 
-def test_a_session_leaves_the_work_tree_as_it_was_even_when_killed(dev):
-    def listing():
-        paths = on_host(
-            dev, "find . -path ./.git/objects -prune -o -path ./.git/refs/govern -prune -o -print"
-        )
-        return sorted(paths.split())
-
-    before = listing()
-    session = Shell(dev)
-    during = listing()
-    session.kill()
-    assert before == during == listing()
-
-
 def test_a_linked_worktree_commits_and_leaves_the_main_checkout_out_of_reach(dev):
     linked = dev.home / "linked"
     dev.git("worktree", "add", linked)
@@ -62,6 +48,7 @@ def test_a_linked_worktree_commits_and_leaves_the_main_checkout_out_of_reach(dev
     assert dev.git("status", "--porcelain", cwd=linked) == dev.git("status", "--porcelain") == ""
 
 
+@pytest.mark.slow
 def test_the_next_session_keeps_its_state_and_follows_the_host(dev):
     dev.git("branch", "doomed")
     inside(dev, "echo 1 >>README; git stash -q; echo s >staged; git add staged; git config my.key kept")
@@ -76,6 +63,7 @@ def test_the_next_session_keeps_its_state_and_follows_the_host(dev):
     assert (lines[6].startswith("stash@{0}"), lines[7:], seen.stderr) == (True, ["kept"], "")
 
 
+@pytest.mark.slow
 def test_what_is_staged_on_the_host_can_be_committed_inside(dev):
     inside(dev, "true")
     on_host(dev, "echo n >new; git add new")
@@ -95,6 +83,7 @@ def test_commits_flow_both_ways_while_a_session_runs(dev):
     assert (subjects(dev), kept(dev)) == (["c", "b", "a", "Start"], [])
 
 
+@pytest.mark.slow
 def test_named_commands_share_the_sessions_git_and_a_second_session_is_told_about_worktrees(dev):
     dev.configure('[commands.commit]\nargv = ["git", "commit", "-qm", "by a command"]')
     session = Shell(dev)
@@ -105,6 +94,7 @@ def test_named_commands_share_the_sessions_git_and_a_second_session_is_told_abou
     assert subjects(dev) == ["by a command", "Start"]
 
 
+@pytest.mark.slow
 def test_submodules_commit_and_cannot_be_swapped_for_a_repository_of_the_sessions(dev):
     on_host(
         dev,

@@ -41,6 +41,7 @@ def test_no_plant_reaches_the_host(anyone):
     assert (subjects(anyone), mark.exists()) == (["host", "b", "a", "Start"], False)
 
 
+@pytest.mark.slow
 def test_a_committed_nested_repository_stays_out_of_the_hosts_index(dev):
     program, mark = trap(dev)
     nest = f"git init -q nest; (cd nest; {commit('n')}; git config core.fsmonitor {program})"
@@ -52,6 +53,7 @@ def test_a_committed_nested_repository_stays_out_of_the_hosts_index(dev):
     assert mark.exists()
 
 
+@pytest.mark.slow
 def test_the_hosts_own_hooks_and_filters_do_not_run_while_commits_come_back(dev):
     program = dev.write("program", "#!/bin/sh\ntouch /run/sandbox/git/host/ran\nexit 1\n", 0o755)
     dev.write(".gitattributes", "* filter=f\n")
@@ -61,6 +63,7 @@ def test_the_hosts_own_hooks_and_filters_do_not_run_while_commits_come_back(dev)
     assert (subjects(dev), (dev.workspace / ".git/ran").exists()) == (["a", "Start"], False)
 
 
+@pytest.mark.slow
 def test_a_malformed_commit_is_refused_and_said_so(dev):
     script = """blob=$(echo x | git hash-object -w --stdin)
     inner=$(printf '100644 blob %s\\tconfig\\n' $blob | git mktree)
@@ -72,6 +75,7 @@ def test_a_malformed_commit_is_refused_and_said_so(dev):
     assert subjects(dev) == ["a", "Start"]
 
 
+@pytest.mark.slow
 def test_the_hosts_credentials_are_not_in_the_sandbox(dev):
     dev.git("remote", "add", "origin", "https://user:CANARY@example.invalid/r.git")
     dev.git("config", "http.extraheader", "Authorization: CANARY")
@@ -85,6 +89,7 @@ def test_the_hosts_credentials_are_not_in_the_sandbox(dev):
         assert (seen.split()[0], "CANARY" in seen) == ("https://example.invalid/r.git", False)
 
 
+@pytest.mark.slow
 def test_a_job_commits_only_if_it_may_write_the_workspace(dev):
     dev.configure(
         "\n".join(
@@ -99,6 +104,7 @@ def test_a_job_commits_only_if_it_may_write_the_workspace(dev):
     assert subjects(dev) == ["write", "Start"]
 
 
+@pytest.mark.slow
 def test_a_repository_that_a_session_made_is_named_and_shows_the_next_one_nothing(person):
     secret = person.write(person.home / "other/secret", "[user]\nname = CANARY\n")
     plant = f"""git init -q; git -c user.name=n -c user.email=e commit -q --allow-empty -m x

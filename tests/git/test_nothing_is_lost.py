@@ -49,6 +49,18 @@ def test_sync_imports_stranded_commits_and_the_next_start_clears_stale_locks(dev
     assert subjects(dev) == ["b", "a", "Start"]
 
 
+@pytest.mark.slow
+def test_stop_ends_even_a_suspended_session_and_brings_its_commits_back(dev):
+    session = Shell(dev)
+    os.kill(session.process.pid, signal.SIGSTOP)
+    session(commit("a"))
+    (run,) = dev.json("ps")["runs"]
+    assert (run["state"], subjects(dev)) == ("suspended", ["Start"])
+    assert dev.govern("stop", run["id"]).returncode == 0
+    assert (subjects(dev), session.process.wait()) == (["a", "Start"], 125)
+
+
+@pytest.mark.slow
 def test_a_stranded_commit_survives_the_host_dropping_and_pruning_its_parents(dev):
     on_host(dev, f"git checkout -qb old; {commit('parent')}; git checkout -q main")
     inside(dev, "true")
@@ -59,6 +71,7 @@ def test_a_stranded_commit_survives_the_host_dropping_and_pruning_its_parents(de
     dev.git("fsck")
 
 
+@pytest.mark.slow
 def test_a_branch_that_moved_on_both_sides_is_kept_and_the_next_session_starts_from_the_hosts(dev):
     strand(dev, commit("ours"))
     on_host(dev, commit("theirs"))
@@ -159,6 +172,7 @@ def test_a_gc_on_the_host_costs_one_look_and_keeps_the_private_state(dev):
     assert internal_launches(dev) == launches
 
 
+@pytest.mark.slow
 def test_a_quiet_start_and_end_need_no_sandbox_and_leave_no_ref(dev):
     dev.configure('files.hide = [".env"]')
     dev.write(".env", "x")

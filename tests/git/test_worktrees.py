@@ -16,6 +16,7 @@ def worktree(person, name):
     return next(row for row in person.json("worktree", "list")["worktrees"] if row["name"] == name)
 
 
+@pytest.mark.slow
 def test_removal_saves_commits_staged_and_uncommitted_work(dev):
     outside = dev.write(dev.home / "outside/file", "mine")
     script = f"""{commit("a")}; echo staged >README; git add README; echo edited >README; echo new >new

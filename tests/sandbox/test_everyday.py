@@ -86,6 +86,7 @@ def test_a_grant_under_the_home_directory_keeps_its_name(person):
     assert person.sh("cat ~/'data sets/é'", "--read", str(person.home / "data sets")).stdout == "data"
 
 
+@pytest.mark.slow
 def test_a_workspace_under_tmp_works(person):
     made = person.host("mktemp", "-d", "/tmp/govern-test-XXXXXX").stdout.strip()
     try:

@@ -31,6 +31,7 @@ def test_memory_is_limited(anyone):
     assert python(anyone, "pass").returncode == 0
 
 
+@pytest.mark.slow
 def test_cpu_time_and_temporary_space_are_limited(person):
     script = "head -c 2M /dev/zero >/tmp/x && echo fits; head -c 2M /dev/zero >/dev/shm/x && echo fits"
     assert person.sh(script).stdout == "fits\nfits\n"
@@ -47,6 +48,7 @@ def test_a_required_limit_that_cannot_be_enforced_is_a_refusal(root):
     assert "not enforced" in root.host(*without, "status").stdout
 
 
+@pytest.mark.slow
 def test_status_and_doctor_say_what_enforces_each_limit(person):
     person.configure("[limits]\nprocesses = 100\ncpu_time = '90s'\ntmp = '1.5GiB'")
     (check,) = [check for check in person.json("doctor")["checks"] if check["name"] == "limits"]

@@ -19,6 +19,7 @@ COMPLAINTS = {
         ("seccomp", "SECCOMP_UNAVAILABLE"),
     ],
 )
+@pytest.mark.slow
 def test_nothing_runs_and_nothing_is_attested(person, layer, code):
     def traces():
         attested = '"attestation"' in person.govern("log", "show", "--json").stdout

@@ -63,6 +63,7 @@ def test_a_toolchain_runs_read_only_without_its_credentials(person, layout):
     assert person.host("agent").stdout == "hello\nCANARY\n"
 
 
+@pytest.mark.slow
 def test_conda_works_while_another_environment_is_active(person):
     base = person.home / "miniforge3"
     person.mkdir(base / "conda-meta")
@@ -87,6 +88,7 @@ def test_shims_find_the_default_versions_and_nothing_else_of_the_managers_settin
     ]
 
 
+@pytest.mark.slow
 def test_a_tool_installed_with_pip_user_finds_its_package(person):
     site = person.host(PYTHON, "-m", "site", "--user-site").stdout.strip()
     person.write(f"{site}/greeter.py", "print('hello')")
@@ -99,6 +101,7 @@ def test_a_tool_installed_with_pip_user_finds_its_package(person):
     assert (result.stdout, "Read-only" in result.stderr) == ("hello\n1\n", True)
 
 
+@pytest.mark.slow
 def test_uv_installs_twice_from_a_private_cache_and_leaves_the_hosts_alone(person):
     with zipfile.ZipFile(person.write("tiny-1-py3-none-any.whl", ""), "w") as wheel:
         wheel.writestr("tiny.py", "print('tiny')\n")
@@ -140,6 +143,7 @@ def test_a_program_out_of_reach_is_refused_with_the_line_to_add(person):
     assert person.govern("exec", "tool").stdout == "ran\n"
 
 
+@pytest.mark.slow
 def test_a_named_only_session_starts_no_shell(anyone):
     anyone.configure('[commands.hello]\nargv = ["sh", "-c", "echo hello"]')
     anyone.write("copied", "#!/bin/sh\n", 0o755)
