@@ -1,10 +1,10 @@
 """Signed approvals, and the decision to admit an operation on the strength of one."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Literal
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
+from msgspec import Struct
 
 from attest.envelope import Envelope, Signature, parse_envelope, seal
 from policy.approvals import ASK_AGAIN, Approval, State
@@ -41,16 +41,14 @@ class Statement(Frozen, frozen=True, kw_only=True):
         return max(date, self.issued_at + uptime - self.uptime)
 
 
-@dataclass(frozen=True)
-class Signed:
+class Signed(Struct, frozen=True):
     """A statement whose signature has been checked."""
 
     statement: Statement
     approver: str
 
 
-@dataclass(frozen=True)
-class Admitted:
+class Admitted(Struct, frozen=True):
     operation: Operation
     approver: str
 

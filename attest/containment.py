@@ -1,7 +1,8 @@
 """Does the evidence support a level? The external attester's judgement, made without the plan."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from attest.corroboration import process_findings, reachable
 from attest.evidence import Evidence, MountEntry

@@ -3,7 +3,8 @@
 import errno
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from attest.evidence import LOOPBACK, NAMESPACES, Evidence, Inspection, MountEntry
 from policy.errors import Breach, Code
@@ -18,8 +19,7 @@ FINDINGS_SHOWN = 4
 _FILESYSTEMS = {"tmpfs": "tmpfs", "empty": "tmpfs", "dev": "tmpfs", "proc": "proc"}
 
 
-@dataclass(frozen=True)
-class Corroborated:
+class Corroborated(Struct, frozen=True):
     """Only `corroborate` makes one. Its evidence is the baseline for drift."""
 
     plan: Plan

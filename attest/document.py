@@ -2,7 +2,6 @@
 
 import codecs
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import Literal
 
@@ -22,8 +21,7 @@ from policy.levels import Level
 STEPS = ("format", "signature", "statement", "key", "time", "workspace", "level")
 
 
-@dataclass(frozen=True)
-class Claim:
+class Claim(Struct, frozen=True):
     """What a document says, in the terms that every kind shares."""
 
     kind: Literal["sandbox", "host", "tiber", "receipt"]
@@ -40,8 +38,7 @@ class Claim:
         )
 
 
-@dataclass(frozen=True)
-class Checked:
+class Checked(Struct, frozen=True):
     """Only `check_document` makes one."""
 
     claim: Claim

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 NAMESPACES = ("user", "mnt", "pid", "ipc", "uts", "net")
 LOOPBACK = "lo"
@@ -24,8 +25,7 @@ class MountEntry(NamedTuple):
     slave: bool
 
 
-@dataclass(frozen=True)
-class Evidence:
+class Evidence(Struct, frozen=True):
     pid: int
     # Clock ticks from boot to the start of the process; with the pid, it names one process.
     started: int
@@ -51,8 +51,7 @@ class Network(NamedTuple):
     routes: list[tuple[str, str]]
 
 
-@dataclass(frozen=True)
-class Inspection:
+class Inspection(Struct, frozen=True):
     """What only the supervisor can learn, and only while the stage is waiting."""
 
     # The process that will become the program.

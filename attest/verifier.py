@@ -1,10 +1,10 @@
 """Verify the attestation of one sandbox. It holds only public keys, and treats every attester alike."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PublicKey
+from msgspec import Struct
 
 from attest.envelope import IN_TOTO, Envelope, malformed, parse_envelope
 from attest.evidence import Evidence
@@ -13,8 +13,7 @@ from policy.decoding import Malformed, Shape, decode
 from policy.errors import Breach, Code
 
 
-@dataclass(frozen=True)
-class Verified:
+class Verified(Struct, frozen=True):
     """Only `verify` makes one."""
 
     envelope: Envelope

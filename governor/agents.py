@@ -3,10 +3,12 @@
 import importlib
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from adapters.linux.paths import Resolver
 from adapters.storage.exposure import was_writable
@@ -31,8 +33,7 @@ def recognise(argv: Sequence[str], environ: Mapping[str, str]) -> "Agent | None"
     return Agent(host_named(name), environ) if name in HOSTS else None
 
 
-@dataclass(frozen=True)
-class Agent:
+class Agent(Struct, frozen=True):
     host: "Host"
     environ: Mapping[str, str]
 

@@ -1,10 +1,10 @@
 """The external attester: it looks at a caller's sandbox for itself, and signs only what it sees."""
 
-from dataclasses import replace
 from datetime import UTC, datetime
 from pathlib import Path
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
 
 from adapters.linux.attester_socket import Caller
 from adapters.linux.evidence import boot_id, gather, pids_of, read_status

@@ -6,9 +6,10 @@ import socket
 import subprocess
 import tempfile
 from collections.abc import Callable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct
 
 from adapters.git.workspace import find_workspace
 from adapters.linux import landlock
@@ -54,8 +55,7 @@ _STAND_INS = {
 }
 
 
-@dataclass(frozen=True)
-class Check:
+class Check(Struct, frozen=True):
     name: str
     status: Literal["ok", "warn", "fail", "skipped"]
     detail: str

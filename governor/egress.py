@@ -9,11 +9,11 @@ import os
 import re
 import socket
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import partial
 from typing import TYPE_CHECKING
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from adapters.network.connections import Connection, Listener, Note, Switchboard
 from adapters.network.dialer import Dialer

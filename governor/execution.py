@@ -5,9 +5,10 @@ import os
 import subprocess
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from adapters.git.host import HostRepository
 from adapters.linux.stdio import Relay

@@ -3,8 +3,10 @@
 import os
 import tempfile
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from typing import IO, TYPE_CHECKING
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from adapters.git.private import Memory, PrivateDirectory
 from governor.gitscripts import HOST, Scripts, scripts_for
@@ -25,8 +27,7 @@ MAX_CHANGED_REFS = 5000
 MAX_LOOSE_OBJECTS = 100
 
 
-@dataclass
-class News:
+class News(Struct):
     """What this run's syncs have done, for the person."""
 
     moved: dict[str, Move] = field(default_factory=dict)

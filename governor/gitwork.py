@@ -4,9 +4,10 @@ import contextlib
 import os
 import time
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec.structs import replace
 
 from adapters.git.beneath import is_plain
 from adapters.git.config import UserConfig

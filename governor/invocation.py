@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
 
 from policy.effective import Policy
 from policy.errors import Code, Refusal
@@ -14,8 +15,7 @@ from policy.text import command_line, nearest, visible
 from policy.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Invocation:
+class Invocation(Struct, frozen=True):
     name: str
     argv: tuple[str, ...]
     cwd: Path

@@ -2,10 +2,10 @@
 
 import contextlib
 import os
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
 
 from adapters.linux.evidence import boot_id, gather, pids_of
 from adapters.linux.process import Process

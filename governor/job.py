@@ -1,9 +1,10 @@
 """Something to run in a sandbox of its own."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
+
+from msgspec import Struct, field
 
 from policy.plan import Additions
 from policy.settings import Settings
@@ -11,8 +12,7 @@ from policy.settings import Settings
 Purpose = Literal["session", "command", "exception", "internal"]
 
 
-@dataclass(frozen=True)
-class Job:
+class Job(Struct, frozen=True):
     purpose: Purpose
     name: str
     argv: Sequence[str]

@@ -2,13 +2,12 @@
 
 import os
 import re
-from dataclasses import dataclass
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from msgspec import structs
+from msgspec import Struct, structs
 
 from adapters.storage.files import write_atomically
 from adapters.storage.key_files import public_pem, read_private_key
@@ -25,8 +24,7 @@ SHORTEST_ID = 8
 _FILE_NAME = r"[A-Za-z0-9][\w.@-]{0,63}"
 
 
-@dataclass(frozen=True)
-class Keyring:
+class Keyring(Struct, frozen=True):
     """The user's, or the system's."""
 
     places: Places

@@ -7,10 +7,12 @@ import os
 import shlex
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from adapters.linux.evidence import gather
 from adapters.linux.sandbox import NotStarted, Sandbox
@@ -54,8 +56,7 @@ def establish(
     return proof.prove(sandbox.plan, sandbox.keeper, corroborated.evidence), corroborated
 
 
-@dataclass
-class Launch:
+class Launch(Struct):
     """A sandbox that has been proven and whose intent is on the record."""
 
     run: "Run"

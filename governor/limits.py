@@ -3,9 +3,10 @@
 import contextlib
 import os
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import Literal
+
+from msgspec import Struct
 
 from adapters.linux import cgroup
 from adapters.linux.sandbox import Sandbox
@@ -18,8 +19,7 @@ _CONTROLLERS = {"memory": "memory", "processes": "pids"}
 _available = cache(cgroup.available)
 
 
-@dataclass(frozen=True)
-class Enforcement:
+class Enforcement(Struct, frozen=True):
     value: float | None
     enforced: bool
     by: str

@@ -3,12 +3,12 @@
 import json
 import threading
 import time
-from dataclasses import asdict
 from functools import cache
 from typing import Annotated, Any, ClassVar
 
 import msgspec
 from msgspec import Meta, Struct
+from msgspec.structs import asdict
 
 from adapters.hosts.codex import HOOK_TOOL
 from adapters.hosts.codex import HOST as CODEX

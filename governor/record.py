@@ -2,8 +2,9 @@
 
 import contextlib
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from adapters.storage.keys import embedded_key
 from adapters.storage.ledger_reader import Snapshot, verified_snapshot
@@ -20,8 +21,7 @@ LAST = "last"
 MAX_CANDIDATES = 5
 
 
-@dataclass(frozen=True)
-class RunHistory:
+class RunHistory(Struct, frozen=True):
     entries: list[Entry]
     receipt: Receipt
 

@@ -6,10 +6,11 @@ import subprocess
 import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache, partial
 from pathlib import Path
 from typing import Any, Self
+
+from msgspec.structs import replace
 
 from adapters.storage import holds
 from adapters.storage.keys import embedded_key

@@ -1,8 +1,9 @@
 """What holds for a workspace or a session: level, attester, limits, budgets and lockdown."""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Any
+
+from msgspec.structs import asdict
 
 from governor.limits import enforcement
 from governor.streams import Streams

@@ -2,16 +2,16 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial
+
+from msgspec import Struct
 
 from adapters.linux.stdio import write_all
 from policy.errors import Refusal
 from policy.text import visible
 
 
-@dataclass(frozen=True)
-class Streams:
+class Streams(Struct, frozen=True):
     out: Callable[[bytes], None]
     err: Callable[[bytes], None]
 

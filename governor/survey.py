@@ -3,9 +3,11 @@
 import os
 import stat
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from adapters.linux import bubblewrap, landlock, system
 from adapters.linux.evidence import listening_paths
@@ -27,8 +29,7 @@ from policy.settings import Settings
 from policy.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Prepared:
+class Prepared(Struct, frozen=True):
     plan: Plan
     program: Program
     # The job's settings, with the symlinks in its grants resolved.

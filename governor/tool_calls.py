@@ -3,10 +3,11 @@
 import os
 import threading
 from collections import deque
-from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 from weakref import WeakKeyDictionary
+
+from msgspec import Struct, field
 
 from adapters.hosts.hooks import HookEvent, denied, nudged, read_call, rewritten
 from adapters.hosts.host import Host
@@ -21,8 +22,7 @@ from policy.tools import Action, Rules, ToolCall, admit
 MAX_RECORDED_INPUT = 500
 
 
-@dataclass
-class _Watch:
+class _Watch(Struct):
     monitor: Monitor = field(default_factory=Monitor)
     # A host may report the end of one call twice, and report a denied call as ended.
     ended: deque[str] = field(default_factory=lambda: deque(maxlen=256))

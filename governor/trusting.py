@@ -1,7 +1,8 @@
 """Show what trusting a repository's file would change, and pin it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from adapters.storage import trust
 from adapters.storage.places import Places
@@ -16,8 +17,7 @@ from policy.values import Values, nest, plain
 from policy.workspace import Workspace
 
 
-@dataclass(frozen=True)
-class Review:
+class Review(Struct, frozen=True):
     digest: str
     trusted: bool
     gains: list[str]

@@ -4,8 +4,9 @@ import contextlib
 import threading
 import time
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from adapters.linux.sandbox import Sandbox
 from adapters.storage.places import Places
@@ -21,8 +22,7 @@ from policy.lockdown import Lockdown
 from policy.settings import Settings
 
 
-@dataclass(eq=False)
-class Live:
+class Live(Struct, eq=False):
     id: str
     job: Job
     prepared: Prepared

@@ -1,13 +1,12 @@
 """What a session has spent, and whether it may spend more."""
 
-from dataclasses import dataclass
+from msgspec import Struct
 
 from policy.errors import Code, Refusal
 from policy.settings import Budgets
 
 
-@dataclass
-class Spending:
+class Spending(Struct):
     commands: int = 0
     concurrent: int = 0
     output: int = 0

@@ -9,10 +9,11 @@ import math
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from itertools import accumulate
 from string import ascii_letters, digits
 from typing import Any
+
+from msgspec import Struct
 
 from policy.output_source import Source, count_newlines, shape
 from policy.terminal_text import plain_line
@@ -60,8 +61,7 @@ _ODD_WEIGHT = 3
 _Sieves = list[tuple[Any, int]]
 
 
-@dataclass
-class Clue:
+class Clue(Struct):
     """`offset` is that of the telling word, or of the line."""
 
     number: int

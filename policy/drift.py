@@ -1,8 +1,9 @@
 """Notice an agent that is going round in circles, and say so more firmly each time."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from itertools import takewhile
+
+from msgspec import Struct
 
 from policy.settings import Drift
 from policy.tools import Action, ToolCall
@@ -15,14 +16,12 @@ _ADVICE = {
 }
 
 
-@dataclass(frozen=True)
-class Turn:
+class Turn(Struct, frozen=True):
     call: ToolCall
     failed: bool
 
 
-@dataclass(frozen=True)
-class Nudge:
+class Nudge(Struct, frozen=True):
     level: int
     sign: str
 
@@ -31,8 +30,7 @@ class Nudge:
         return f"govern: you seem to be stuck: {self.sign}. {_ADVICE[self.level]}"
 
 
-@dataclass(frozen=True)
-class Monitor:
+class Monitor(Struct, frozen=True):
     """The calls since the last nudge, and how firm that was."""
 
     turns: tuple[Turn, ...] = ()

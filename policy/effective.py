@@ -1,9 +1,11 @@
 """Join the layers, a repository's file and the locks into the settings that hold."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
+
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from policy import locks, ordering
 from policy.errors import Code, Refusal
@@ -17,8 +19,7 @@ REPOSITORY = "repository"
 FLAGS = "flags"
 
 
-@dataclass(frozen=True)
-class Policy:
+class Policy(Struct, frozen=True, dict=True):
     root: str
     # Every key, with its effective value.
     values: Values

@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
 
 BRANCHES = "refs/heads/"
 TAGS = "refs/tags/"
@@ -24,8 +25,7 @@ _MODES = ("100644", "100755", "120000", _GITLINK)
 Report = Mapping[str, list[str]]
 
 
-@dataclass(frozen=True)
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     refs: dict[str, str] = field(default_factory=dict)
     # A branch's full name, or a commit's id when HEAD is detached.
     head: str = ""

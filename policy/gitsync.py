@@ -5,9 +5,11 @@ Every decision compares a side with its base: what that side held when it was la
 
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from policy.gitrefs import BRANCHES, OURS, REMOTES, TAGS, Report, Snapshot
 
@@ -44,8 +46,7 @@ class Kept(NamedTuple):
         return kept_name(self.ref, self.oid)
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(Struct, frozen=True):
     """What git on the host's side says about the commits in question."""
 
     types: dict[str, str]
@@ -69,8 +70,7 @@ class Facts:
         return f"{older} {newer}" in self.ancestry
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """What to do to one side, which then looks like `result`. `base` is the host's next base."""
 
     moves: list[Move]

@@ -1,13 +1,13 @@
 """A lockdown, and what it tells whoever meets it."""
 
 import shlex
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from policy.errors import Code, Refusal
 
 
-@dataclass(frozen=True)
-class Lockdown:
+class Lockdown(Struct, frozen=True):
     # None stands for every workspace.
     workspace: str | None
     code: str

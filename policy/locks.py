@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from policy import ordering
 from policy.errors import Code, Refusal
@@ -14,15 +15,13 @@ from policy.services import parse_origin
 from policy.values import Values, plain
 
 
-@dataclass(frozen=True)
-class Layer:
+class Layer(Struct, frozen=True):
     name: str
     values: Values
     file: str | None = None
 
 
-@dataclass(frozen=True)
-class Conflict:
+class Conflict(Struct, frozen=True):
     lock: Layer
     key: str
     wanted: Any

@@ -1,8 +1,9 @@
 """For each setting: how trusted layers add up, and which of two values is the narrower."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any, Literal
+
+from msgspec import Struct
 
 from policy.levels import Level
 from policy.network import intersect, parse_rule, simplify
@@ -10,8 +11,7 @@ from policy.plan import within
 from policy.values import Values
 
 
-@dataclass(frozen=True)
-class Order:
+class Order(Struct, frozen=True):
     # A `bound` or a `denial` can only narrow. A `grant` adds authority. A `choice` has no narrower value.
     kind: Literal["bound", "denial", "grant", "choice"]
     # (below, above) -> what two trusted layers come to.

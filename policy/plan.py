@@ -1,9 +1,11 @@
 """The sandbox plan: plain data that drives the launch, the attestation and the corroboration."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from policy.digest import digest_bytes, digest_json
 from policy.levels import Level
@@ -22,8 +24,7 @@ DEVICES = ("/dev/null", "/dev/zero", "/dev/full", "/dev/random", "/dev/urandom",
 Right = Literal["list", "read", "write", "execute", "device", "connect"]
 
 
-@dataclass(frozen=True)
-class Mount:
+class Mount(Struct, frozen=True):
     """A `tmpfs` that is not writable masks a directory, and `empty` masks a file."""
 
     kind: Literal["bind", "tmpfs", "empty", "proc", "dev"]
@@ -35,8 +36,7 @@ class Mount:
     guards: bool = False
 
 
-@dataclass(frozen=True)
-class File:
+class File(Struct, frozen=True):
     """A generated, read-only file in the sandbox's own root."""
 
     target: str
@@ -44,8 +44,7 @@ class File:
     executable: bool = False
 
 
-@dataclass(frozen=True)
-class Additions:
+class Additions(Struct, frozen=True):
     """What a part of the governor, such as git or an agent host, adds to a sandbox."""
 
     # Sources are canonical paths without symlinks. A mount replaces a default one at the same target.
@@ -70,16 +69,14 @@ class Additions:
         )
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     processes: int
     memory: int | None
     cpu_time: float | None
     tmp: int
 
 
-@dataclass(frozen=True)
-class Plan:
+class Plan(Struct, frozen=True, dict=True):
     level: Level
     workspace: str
     environment: tuple[str, ...]
@@ -109,12 +106,12 @@ class Plan:
             "level": self.level.value,
             "workspace": portable(self.workspace),
             "environment": [portable(name) for name in self.environment],
-            "limits": vars(self.limits),
+            "limits": asdict(self.limits),
             "broker": self.broker,
             "mounts": [
                 {
                     key: portable(value) if isinstance(value, str) else value
-                    for key, value in vars(mount).items()
+                    for key, value in asdict(mount).items()
                 }
                 for mount in self.mounts
             ],

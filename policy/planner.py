@@ -1,7 +1,9 @@
 """Decide the plan of a sandbox from its settings and the facts of the host."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from policy.errors import Code, Refusal
 from policy.levels import Level
@@ -30,8 +32,7 @@ _KERNEL = ("/proc", "/dev", INSIDE)
 _WRITE_GRANT = "files.write"
 
 
-@dataclass(frozen=True)
-class Guarded:
+class Guarded(Struct, frozen=True):
     """An existing, canonical path that a sandbox must not change, or with `secret`, not even read."""
 
     path: str
@@ -42,8 +43,7 @@ class Guarded:
     guards: bool = True
 
 
-@dataclass(frozen=True)
-class Facts:
+class Facts(Struct, frozen=True):
     """What the host has, with every path made canonical."""
 
     landlock_abi: int

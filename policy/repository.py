@@ -1,15 +1,15 @@
 """What a repository's govern.toml counts for, with and without a person's trust."""
 
-from dataclasses import dataclass
 from typing import Any
+
+from msgspec import Struct
 
 from policy import ordering
 from policy.plan import within
 from policy.values import Values, digest, literal
 
 
-@dataclass(frozen=True)
-class Repository:
+class Repository(Struct, frozen=True):
     """`values` are as the file gives them, with its profiles expanded and its paths not yet anchored."""
 
     values: Values

@@ -1,6 +1,6 @@
 """A change of settings reaches a running session only where it narrows."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from policy import locks, ordering
 from policy.effective import Policy

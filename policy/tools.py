@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
 from enum import Enum, auto
 from fnmatch import fnmatchcase
+
+from msgspec import Struct
 
 from policy.errors import Code, Refusal
 from policy.plan import parent, within
@@ -33,8 +34,7 @@ OWN_TOOLS = {
 }
 
 
-@dataclass(frozen=True)
-class ToolCall:
+class ToolCall(Struct, frozen=True):
     tool: str
     action: Action = Action.OTHER
     # Equal for calls of one tool with equal input.
@@ -51,8 +51,7 @@ class ToolCall:
     lines: frozenset[str] = frozenset()
 
 
-@dataclass(frozen=True)
-class Rules:
+class Rules(Struct, frozen=True):
     named_only: bool
     tools: tuple[str, ...]
     mcp_servers: tuple[str, ...]

@@ -2,9 +2,11 @@
 
 import json
 from collections.abc import Callable
-from dataclasses import asdict, dataclass
 from fnmatch import fnmatchcase
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from policy.effective import Policy
 from policy.errors import Refusal
@@ -23,8 +25,7 @@ _FIXED = {
 _FLAGS = {"files.read": "--read", "files.write": "--write", "network.allow": "--allow-host"}
 
 
-@dataclass(frozen=True)
-class Answer:
+class Answer(Struct, frozen=True):
     subject: str
     # "write", "read" or "none" for a path; "allowed" or "denied" for a host.
     access: str

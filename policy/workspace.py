@@ -1,11 +1,11 @@
 """The directory that a session works in."""
 
-from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Workspace:
+
+class Workspace(Struct, frozen=True):
     """Canonical paths. The git directories are None unless `.git` was shown to belong to this work tree."""
 
     root: Path

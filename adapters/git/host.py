@@ -4,9 +4,10 @@ import contextlib
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path, PurePath
+
+from msgspec import Struct
 
 from adapters.git.beneath import MAX_DEPTH, fingerprint, is_plain, opened
 from adapters.git.config import read_text, repository_settings
@@ -21,8 +22,7 @@ MAX_INDEX_BYTES = 32 * 1024 * 1024
 UNFINISHED = ("MERGE_HEAD", "CHERRY_PICK_HEAD", "REVERT_HEAD", "rebase-merge", "rebase-apply")
 
 
-@dataclass(frozen=True)
-class HostRepository:
+class HostRepository(Struct, frozen=True, dict=True):
     root: Path
     git_dir: Path
     common_dir: Path

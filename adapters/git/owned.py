@@ -3,8 +3,9 @@
 import os
 import re
 import shutil
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from adapters.git.beneath import is_plain, opened
 from adapters.git.config import read_text
@@ -18,8 +19,7 @@ _MARK = "govern-owned"
 _NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9._-]{0,63}")
 
 
-@dataclass(frozen=True)
-class Owned:
+class Owned(Struct, frozen=True):
     name: str
     path: Path
     git_dir: Path

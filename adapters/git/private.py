@@ -7,8 +7,10 @@ import json
 import os
 import shutil
 import tempfile
-from dataclasses import dataclass, field
 from pathlib import Path, PurePath
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from adapters.git.beneath import fingerprint
 from adapters.git.host import UNFINISHED, HostRepository
@@ -33,8 +35,7 @@ _WATCHED = (
 )
 
 
-@dataclass
-class Memory:
+class Memory(Struct):
     """Each side as it was last accounted for, and the fingerprint that it had then."""
 
     host: Snapshot
@@ -82,8 +83,8 @@ class PrivateDirectory:
         return memory if self.path.is_dir() else None
 
     def remember(self, memory: Memory) -> None:
-        stored = {"version": VERSION, **vars(memory)}
-        write_atomically(self.folder / "memory.json", json.dumps(stored, default=vars).encode())
+        stored = {"version": VERSION, **asdict(memory)}
+        write_atomically(self.folder / "memory.json", json.dumps(stored, default=asdict).encode())
 
     def fingerprint(self) -> str:
         return fingerprint(self.path, _WATCHED)

@@ -3,9 +3,10 @@
 import json
 import shlex
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct, field
 
 from policy.errors import Code, Refusal
 from policy.plan import CLIENT, INSIDE, File
@@ -17,8 +18,7 @@ BOUNDED = f"{FOLDER}/bounded"
 TOOL_SECONDS = 24 * 3600
 
 
-@dataclass(frozen=True)
-class Start:
+class Start(Struct, frozen=True):
     argv: tuple[str, ...]
     # The canonical path of argv[0], if it was found.
     program: Path | None
@@ -30,8 +30,7 @@ class Start:
     preferences: Mapping[str, Any]
 
 
-@dataclass(frozen=True)
-class Wiring:
+class Wiring(Struct, frozen=True):
     argv: tuple[str, ...]
     files: tuple[File, ...] = ()
     env: Mapping[str, str] = field(default_factory=dict)
@@ -40,8 +39,7 @@ class Wiring:
     home_links: Mapping[str, str] = field(default_factory=dict)
 
 
-@dataclass(frozen=True)
-class Host:
+class Host(Struct, frozen=True):
     name: str
     wire: Callable[[Start], Wiring]
     api_hosts: tuple[str, ...]

@@ -4,12 +4,11 @@ import json
 import threading
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
-from dataclasses import dataclass, field
 from itertools import chain, count
 from typing import Annotated, Any, Literal
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, field
 
 from adapters.hosts.nesting import MAX_DEPTH, too_deep
 from policy.decoding import Malformed, convert, decode
@@ -28,8 +27,7 @@ _Name = Annotated[str, Meta(max_length=256)]
 _Id = int | _Name
 
 
-@dataclass(frozen=True)
-class Reply:
+class Reply(Struct, frozen=True):
     text: str
     failed: bool = False
 
@@ -38,8 +36,7 @@ class UnknownTool(Exception):
     pass
 
 
-@dataclass
-class Pending:
+class Pending(Struct):
     """A call that is under way."""
 
     # Set when the answer is no longer wanted.

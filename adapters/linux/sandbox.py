@@ -13,7 +13,9 @@ import threading
 import time
 from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, field
+
+from msgspec import Struct, field
+from msgspec.structs import asdict
 
 from adapters.linux import bubblewrap, landlock
 from adapters.linux.evidence import descriptors, gather, identity, mounts_of, read_status
@@ -35,8 +37,7 @@ MAX_DESCRIPTORS = 253
 _FORKER = ThreadPoolExecutor(1, "forker")
 
 
-@dataclass(frozen=True)
-class Program:
+class Program(Struct, frozen=True):
     argv: Sequence[str]
     cwd: str
     env: Mapping[str, str]
@@ -207,7 +208,7 @@ class Sandbox:
         said, seen = verified.predicate, corroborated.evidence
         if not (said.process.pid == seen.pid == self.keeper.pid and said.claimed.plan == self.plan.digest):
             raise AssertionError("the proofs are of another sandbox")
-        body = {**vars(program), "argv": list(program.argv), "env": dict(program.env)}
+        body = {**asdict(program), "argv": list(program.argv), "env": dict(program.env)}
         self._order(b"go", {**body, "home_links": dict(program.home_links)}, stdio)
 
     def wait(self, timeout: float | None, on_stop: Callable[[], None], on_mounts: Callable[[], None]) -> int:

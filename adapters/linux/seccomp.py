@@ -4,8 +4,9 @@ import errno
 import os
 import socket
 import termios
-from dataclasses import dataclass
 from functools import cache
+
+from msgspec import Struct
 
 from policy.digest import digest_bytes
 from policy.errors import Code, Refusal
@@ -28,8 +29,7 @@ _FAMILIES = (socket.AF_UNIX, socket.AF_INET, socket.AF_INET6, socket.AF_NETLINK)
 _PROBES = {"unshare": (0,), "setns": (-1, 0), "keyctl": (-1,), "ioctl": (-1, termios.TIOCSTI, 0)}
 
 
-@dataclass(frozen=True)
-class Filter:
+class Filter(Struct, frozen=True):
     program: bytes
     digest: str
     # Each probe as a system call number and its arguments.

@@ -2,7 +2,8 @@
 
 import subprocess
 import tempfile
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from policy.errors import Code, Refusal
 
@@ -10,8 +11,7 @@ NAMESPACE = "govern-approval"
 VERIFY_SECONDS = 30
 
 
-@dataclass(frozen=True)
-class SshKeygen:
+class SshKeygen(Struct, frozen=True):
     program: str
 
     def sign(self, key: str, message: bytes) -> bytes:

@@ -1,9 +1,9 @@
 """The proxy that a sandbox's programs are pointed at: CONNECT, and requests for whole URLs."""
 
 import re
-from dataclasses import dataclass
 
 import h11
+from msgspec import Struct
 
 from adapters.network.connections import Connection
 from adapters.network.dialer import Check
@@ -17,8 +17,7 @@ from policy.network import normalise_host, parse_port, split_authority
 from policy.services import Origin
 
 
-@dataclass(frozen=True)
-class Proxy:
+class Proxy(Struct, frozen=True):
     routes: Routes
     check: Check
 

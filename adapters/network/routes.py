@@ -1,11 +1,11 @@
 """Open the way to a destination: directly or through the upstream proxy, with TLS or without."""
 
 import socket
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING
 
 import h11
+from msgspec import Struct
 
 from adapters.network import limits
 from adapters.network.connections import Connection
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     import ssl
 
 
-@dataclass(frozen=True)
-class Routes:
+class Routes(Struct, frozen=True):
     dialer: Dialer
     upstreams: Upstreams
     # PEM certificates to trust besides the system's.

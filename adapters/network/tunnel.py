@@ -3,7 +3,8 @@
 import contextlib
 import select
 import socket
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from adapters.network import limits
 from adapters.network.connections import Connection
@@ -11,8 +12,7 @@ from adapters.network.server_name import ALERT, opening_passes
 from policy.errors import Refusal
 
 
-@dataclass
-class _Flow:
+class _Flow(Struct):
     """One direction. It reads only when all that it read before has been written."""
 
     source: socket.socket

@@ -4,8 +4,9 @@ import contextlib
 import fcntl
 import os
 import time
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from adapters.storage.files import private_directory, sync_directory
 from adapters.storage.outputs import OutputStore, names_in
@@ -19,8 +20,7 @@ INTERVAL_SECONDS = 86400
 QUOTA_PARTS = 10
 
 
-@dataclass(frozen=True)
-class Collected:
+class Collected(Struct, frozen=True):
     """Distinct outputs and their bytes. `held_bytes` is the part of `kept_bytes` that live runs hold."""
 
     removed: int

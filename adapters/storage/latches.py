@@ -3,9 +3,10 @@
 import contextlib
 import json
 import os
-from dataclasses import asdict
 from functools import lru_cache
 from pathlib import Path
+
+from msgspec.structs import asdict
 
 from adapters.storage.files import sync_directory, write_atomically
 from adapters.storage.places import Places, path_key

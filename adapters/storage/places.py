@@ -1,8 +1,9 @@
 """Where the governor keeps its things."""
 
 import os
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from policy.digest import digest_bytes
 
@@ -10,8 +11,7 @@ from policy.digest import digest_bytes
 SYSTEM_CONFIG = Path("/etc/govern")
 
 
-@dataclass(frozen=True)
-class Places:
+class Places(Struct, frozen=True):
     home: Path
     config: Path
     state: Path

@@ -5,15 +5,16 @@ import fcntl
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
 from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import asdict
 
 from adapters.storage.files import private_directory
 from adapters.storage.places import Places
 
 
-@dataclass(frozen=True)
-class RunRecord:
+class RunRecord(Struct, frozen=True):
     id: str
     workspace: str
     argv: list[str]

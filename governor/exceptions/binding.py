@@ -2,7 +2,6 @@
 
 import json
 import os
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
@@ -76,8 +75,7 @@ class _Files(Frozen, frozen=True):
     latest: str
 
 
-@dataclass(frozen=True)
-class Bound:
+class Bound(Struct, frozen=True):
     operation: Operation
     job: Job
     # The file of the work tree that changed last.

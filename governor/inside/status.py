@@ -2,7 +2,8 @@
 
 import argparse
 import time
-from dataclasses import asdict
+
+from msgspec.structs import asdict
 
 from governor.call import Call
 from governor.dispatch import WHEN_BLOCKED

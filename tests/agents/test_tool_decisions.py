@@ -1,11 +1,11 @@
 import json
 import os
-from dataclasses import replace
 from pathlib import PurePosixPath
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from adapters.hosts import claude, codex, opencode, pi
 from adapters.hosts.hooks import MAX_EVENT, parse_event, read_call

@@ -1,9 +1,9 @@
 """Corroboration, drift and the outsiders' judgements, as functions of evidence."""
 
 import errno
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from attest.containment import containment_findings
 from attest.corroboration import Corroborated, corroborate, reachable

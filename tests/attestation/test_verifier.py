@@ -2,13 +2,13 @@
 
 import base64
 import json
-from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 
 import pytest
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from attest.envelope import IN_TOTO, MAX_ENVELOPE_BYTES, MAX_SIGNATURES, key_id, parse_envelope, seal
 from attest.statement import LIFETIME, challenge_for, state

@@ -1,9 +1,9 @@
 """From settings and the facts of a host to mounts and Landlock rules."""
 
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
+from msgspec.structs import replace
 
 from policy.errors import Code
 from policy.levels import Level

@@ -1,6 +1,6 @@
 """A small plan, and the evidence of a sandbox that follows it, as plain data."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from attest.corroboration import STAGE_PROCESSES, expected_probes
 from attest.evidence import NAMESPACES, Evidence, Inspection, MountEntry

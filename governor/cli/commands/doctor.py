@@ -1,8 +1,7 @@
 """`govern doctor`"""
 
-from dataclasses import asdict
-
 import typer
+from msgspec.structs import asdict
 from rich.text import Text
 
 from adapters.storage.places import Places

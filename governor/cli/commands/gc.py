@@ -1,9 +1,9 @@
 """`govern gc`"""
 
-from dataclasses import asdict
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from adapters.storage.places import Places
 from governor.cli.options import Json

@@ -1,10 +1,10 @@
 """`govern lockdown`"""
 
-from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
+from msgspec.structs import asdict
 
 from adapters.storage.places import Places
 from governor import lockdown, peers

@@ -1,13 +1,13 @@
 """`govern ps`"""
 
 import contextlib
-from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
 import psutil
 import typer
+from msgspec.structs import asdict
 
 from adapters.storage.places import Places
 from adapters.storage.runs import RunRecord, live_runs

@@ -1,8 +1,7 @@
 """`govern trust`"""
 
-from dataclasses import asdict, replace
-
 import typer
+from msgspec.structs import asdict, replace
 
 from governor.cli.options import Json, WorkspaceDir, Yes, confirm, locate
 from governor.configuration import Reading
