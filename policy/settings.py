@@ -31,7 +31,11 @@ def _normal_path(text: str) -> str:
         raise ValueError("expected a path")
     if re.match(r"~[^/]|\$", text):
         raise ValueError("only a leading `~/` is expanded in a path; variables and `~user` are not")
-    return re.sub("^//", "/", posixpath.normpath(text))
+    # `~` is no ordinary name: `~/..` must not cancel it, and `./~` must not become it.
+    if text.partition("/")[0] == "~":
+        return f"~/{posixpath.normpath('.' + text[1:])}".removesuffix("/.")
+    path = re.sub("^//", "/", posixpath.normpath(text))
+    return f"./{path}" if path[0] in "~$" or path.isspace() else path
 
 
 def _fixed_path(text: str) -> str:

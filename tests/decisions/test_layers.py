@@ -205,3 +205,18 @@ def test_any_one_more_right_is_wider(more):
     assert narrow.is_wider(wide.settings)
     assert not wide.is_wider(narrow.settings)
     assert narrow.digest != wide.digest
+
+
+@pytest.mark.parametrize(
+    ("typed", "meant"),
+    [
+        ("~//a/", "/home/u/a"),
+        ("~/a/..", "/home/u"),
+        ("~/../shared", "/home/shared"),
+        ("./~/a", f"{ROOT}/~/a"),
+        ("a/../~", f"{ROOT}/~"),
+        ("./$a", f"{ROOT}/$a"),
+    ],
+)
+def test_only_a_leading_tilde_is_the_home_directory(typed, meant):
+    assert policy([{"files.read": [typed]}]).settings.files.read == (meant,)
