@@ -1,11 +1,10 @@
 """DSSE envelopes, signed with Ed25519."""
 
 import base64
-from typing import Annotated
 
 from cryptography.exceptions import InvalidSignature
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
-from msgspec import Meta, Struct
+from msgspec import Raw, Struct
 
 from policy.decoding import decode, encode
 from policy.digest import digest_bytes
@@ -48,7 +47,8 @@ class _SentSignature(Struct, frozen=True):
 class _Sent(Struct, frozen=True):
     payload: str
     payloadType: str
-    signatures: Annotated[list[_SentSignature], Meta(min_length=1, max_length=MAX_SIGNATURES)]
+    # Not yet a list: millions of tiny signatures would be built before they could be counted.
+    signatures: Raw
 
 
 def key_id(key: Ed25519PublicKey) -> str:
@@ -67,7 +67,12 @@ def parse_envelope(document: bytes, limit: int = MAX_ENVELOPE_BYTES) -> Envelope
         raise Breach(Code.ATTESTATION_MALFORMED, f"the envelope is larger than {limit} bytes")
     try:
         sent = decode(document, _Sent)
-        signatures = tuple(Signature(each.keyid, _bytes(each.sig)) for each in sent.signatures)
+        if len(sent.signatures) > MAX_ENVELOPE_BYTES:
+            raise ValueError(f"its signatures are larger than {MAX_ENVELOPE_BYTES} bytes")
+        listed = decode(bytes(sent.signatures), list[_SentSignature])
+        if not 0 < len(listed) <= MAX_SIGNATURES:
+            raise ValueError(f"it must have from 1 to {MAX_SIGNATURES} signatures")
+        signatures = tuple(Signature(each.keyid, _bytes(each.sig)) for each in listed)
         return Envelope(_bytes(sent.payload), sent.payloadType, signatures)
     except ValueError as error:
         raise malformed("a DSSE envelope", error) from None
