@@ -3,18 +3,19 @@
 import json
 import queue
 import tracemalloc
-from itertools import chain, repeat
+from itertools import repeat
 
 import pytest
 from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from adapters.hosts import claude, codex, mcp, opencode, pi
-from adapters.hosts.hooks import MAX_EVENT, MAX_PATH_TEXT, MAX_PATHS, parse_event, read_call, rewritten
+from adapters.hosts.hooks import MAX_EVENT, MAX_PATH_TEXT, MAX_PATHS
 from adapters.hosts.nesting import MAX_DEPTH
-from policy.errors import Code, Refusal
-from policy.tools import MAX_PATH, Rules, admit
+from policy.errors import Code
+from policy.tools import MAX_PATH
 from policy.units import MIB
+from support.host_messages import decide, encoded, event, is_clean, request, served
 
 HOSTS = claude.HOST, codex.HOST, opencode.HOST, pi.HOST
 TOOLS = [
@@ -52,10 +53,6 @@ def values(*keys):
     )
 
 
-def encoded(value):
-    return json.dumps(value).encode()
-
-
 def damaged(documents):
     """Any bytes, or a document in which some are put in the place of others."""
 
@@ -70,28 +67,6 @@ def damaged(documents):
 def nested(depth):
     """JSON text: the encoder could not go as deep."""
     return '{"a":' * depth + "0" + "}" * depth
-
-
-def event(tool, tool_input, **more):
-    return encoded({"hook_event_name": "PreToolUse", "tool_name": tool, "tool_input": tool_input, **more})
-
-
-def decide(host, data, named_only=False):
-    """All that a hook does with its input. Gives the refusal, or None."""
-    try:
-        parsed = parse_event(data)
-        call = read_call(host, parsed, "/w")
-        admit(call, Rules(named_only, (), (), ("/w",)), lambda _: False)
-        if call.command:
-            json.dumps(rewritten(host, parsed, host.rewrite(call.command, call.tool, parsed.tool_input)))
-    except Refusal as refusal:
-        return refusal
-    return None
-
-
-def is_clean(refusal):
-    known = (Code.REQUEST_INVALID, Code.TOOL_DENIED)
-    return refusal is None or (refusal.code in known and refusal.message and refusal.hint)
 
 
 KEYS = st.sampled_from(["command", "file_path", "filePath", "path", "patchText", "edits", "content"])
@@ -149,21 +124,6 @@ def test_a_hook_refuses_input_past_a_limit(cause, excess):
 def test_a_hook_takes_input_at_a_limit(cause):
     limit, make = HOOK_LIMITS[cause]
     assert decide(codex.HOST, make(limit)) is None
-
-
-def request(method, number=1, **params):
-    return encoded({"jsonrpc": "2.0", "id": number, "method": method, "params": params}) + b"\n"
-
-
-def served(chunks, call=lambda *_: mcp.Reply("done")):
-    """The server's answers. It must go on to answer one more request."""
-    written = []
-    mcp.Server({}, [], call, written.append).serve(chain(chunks, [b"\n" + request("ping", "the last")]))
-    assert all(line.index(b"\n") == len(line) - 1 for line in written)
-    said = [json.loads(line) for line in written]
-    assert all(("result" in each) != ("error" in each) for each in said)
-    said.remove({"jsonrpc": "2.0", "id": "the last", "result": {}})
-    return said
 
 
 def first_answer(line):

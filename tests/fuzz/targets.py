@@ -1,0 +1,36 @@
+"""Every fuzzing target. test_targets.py runs each briefly, and `scripts/fuzz` at length."""
+
+from collections.abc import Callable, Sequence
+from typing import NamedTuple
+
+from fuzz import attestations, broker, hosts, mountinfo, proxy, settings
+
+
+class Target(NamedTuple):
+    # Says whether the input was accepted. Any exception is a fault.
+    check: Callable[[bytes], bool]
+    # Input that is accepted, to start from.
+    seeds: Sequence[bytes]
+
+
+TARGETS = {
+    "frames": Target(broker.frames, broker.FRAMES),
+    "argv": Target(broker.argv, broker.ARGVS),
+    "envelope": Target(attestations.envelope, attestations.ENVELOPES),
+    "statement": Target(attestations.statement, attestations.STATEMENTS),
+    "attester": Target(attestations.attester, attestations.REQUESTS),
+    "mountinfo": Target(mountinfo.table, mountinfo.TABLES),
+    "proxy": Target(proxy.requests, proxy.REQUESTS),
+    "greeting": Target(proxy.greeting, proxy.GREETINGS),
+    "hook": Target(hosts.hook, hosts.EVENTS),
+    "mcp": Target(hosts.mcp, hosts.MESSAGES),
+    "settings": Target(settings.file, settings.FILES),
+}
+
+# What parsers tend to trip on. Both runners splice these in.
+WORDS = (
+    *(bytes([byte]) for byte in b"\0\t\n\r\x1b\xff \"#%'*,-./019:=?@[\\]{}~"),
+    *(b"\r\n", b"--", b"..", b"[]", b"{}", b'""', b"null", b"true", b"-1", b"1e999", b"nan", b"9" * 20),
+    *(b"\\u0000", b"\\ud800", b"\xef\xbb\xbf", "\u202e".encode(), "\u0661".encode(), "\u3002".encode()),
+    *(b"0001-01-01T00:00:00+23:59", b"9999-12-31T23:59:59-23:59", b"no.test", b"[::1]", b"0x7f.1"),
+)
