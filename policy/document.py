@@ -41,6 +41,10 @@ def parse(text: str, source: str) -> Document:
         return validate(tomllib.loads(text), source)
     except ValueError as error:
         hint = 'correct that line; text goes in straight quotes, as in `timeout = "10m"`'
+        if unseen := re.search(r"[^\S \t\r\n]|\r(?!\n)", bare):
+            hint = (
+                f"it holds the invisible character U+{ord(unseen[0]):04X}; put a plain space or newline there"
+            )
         raise Refusal(Code.SETTINGS_INVALID, f"{source} is not TOML: {error}", hint=hint) from None
 
 

@@ -210,3 +210,12 @@ def test_each_shipped_profile_loads(tmp_path):
 def test_a_faulty_profile_is_refused(tmp_path, text, said):
     with pytest.raises(Refusal, match=said):
         policy_of(tmp_path, f"profile = 'a'\n{text}")
+
+
+@pytest.mark.parametrize(
+    ("text", "named"), [("version\xa0= 1", "U+00A0"), ("version = 1\rnamed_only = true", "U+000D")]
+)
+def test_an_invisible_character_is_named(text, named):
+    with pytest.raises(Refusal) as caught:
+        parse(text, "govern.toml")
+    assert named in caught.value.hint
