@@ -137,13 +137,15 @@ def reachable(mounts: tuple[MountEntry, ...]) -> list[MountEntry]:
     attached = {(entry.parent, entry.target) for entry in mounts if entry.parent != entry.id}
 
     def covered(entry: MountEntry) -> bool:
-        while True:
+        # A table that changed while it was read can have parents in a circle. Those mounts stay in view.
+        for _ in mounts:
             path = entry.target
             while path := path.rpartition("/")[0]:
                 if (entry.parent, path) in attached:
                     return True
             if entry.parent == entry.id or entry.parent not in by_id:
-                return False
+                break
             entry = by_id[entry.parent]
+        return False
 
     return [entry for entry in mounts if (entry.id, entry.target) not in attached and not covered(entry)]

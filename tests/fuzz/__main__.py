@@ -1,13 +1,19 @@
 """Run one target under libFuzzer, or each in turn. `scripts/fuzz` starts this."""
 
 import argparse
+import contextlib
+import io
 import subprocess
 import sys
 from pathlib import Path
 
 import atheris
 
-with atheris.instrument_imports(["adapters", "attest", "governor", "policy", "argparse", "h11", "tomllib"]):
+# atheris announces every module.
+with (
+    contextlib.redirect_stderr(io.StringIO()),
+    atheris.instrument_imports(["adapters", "attest", "governor", "policy", "h11", "tomllib"]),
+):
     from fuzz.targets import TARGETS, WORDS
 
 parser = argparse.ArgumentParser("scripts/fuzz", description="Fuzz a parser, and stop at the first fault.")

@@ -10,7 +10,8 @@ TABLES = [
     b"1 0 8:1 / / rw,relatime shared:1 - ext4 /dev/sda1 rw\n"
     b"2 1 0:2 /a\\040b /mnt/a\\012b ro master:7 - tmpfs  ro\n"
     b"3 2 0:3 / /mnt/a\\012b/c rw - proc proc rw\n"
-    b"4 1 0:4 /x//deleted /mnt rw - tmpfs none rw\n"
+    b"4 1 0:4 /x//deleted /mnt rw - tmpfs none rw\n",
+    b"1 2 0:1 / /a rw - tmpfs none rw\n2 1 0:2 / /b rw - tmpfs none rw\n",
 ]
 
 
