@@ -9,7 +9,9 @@ from collections import Counter
 
 import pytest
 
+from support.exceptions import Agent
 from support.faults import MARK, assert_no_process_is_left, launched, marks, sound_record
+from support.person import eventually
 
 SESSION = "echo $0 >>marks; echo; govern exec mark word=$0-a --json; govern exec mark word=$0-b --json"
 COMMITTING = f"git -c user.name=A -c user.email=a@example.invalid commit -q --allow-empty -m $0 && {SESSION}"
@@ -25,6 +27,8 @@ sys.addaudithook(tell)
 """
 # Each begins with a line of output: starting, the first command, the second, and ending.
 PHASES = 4
+# Without a sandbox, it is not the kernel that ends what is left.
+LEVELS = ["workspace-and-network-isolated"] * 4 + ["host-trusted"]
 
 
 class Killer:
@@ -38,9 +42,9 @@ class Killer:
         self.lengths = []
         self.begun, self.answers = [], []
 
-    def start(self, word):
+    def start(self, word, level=LEVELS[0]):
         env = {"PYTHONPATH": str(self.hook)}
-        return self.person.start("run", "--", "sh", "-c", self.script, word, env=env)
+        return self.person.start("run", "--level", level, "--", "sh", "-c", self.script, word, env=env)
 
     def rehearse(self):
         process, times = self.start("rehearsal"), []
@@ -50,11 +54,11 @@ class Killer:
         assert process.wait(60) == 0, process.stderr.read()
         self.lengths = [end - start for start, end in zip(times, [*times[1:], time.monotonic()], strict=True)]
 
-    def kill(self, word, phase):
+    def kill(self, word, phase, level=LEVELS[0]):
         """If the run ends first, the point is drawn again, earlier."""
         fraction = self.random.random()
         while True:
-            process = self.start(word)
+            process = self.start(word, level)
             lines = [process.stdout.readline() for _ in range(phase + 1)]
             time.sleep(self.lengths[phase] * fraction)
             process.kill()
@@ -92,7 +96,7 @@ def test_a_killed_session_loses_nothing_acknowledged_and_leaves_nothing_running(
     subject = Killer(person, SESSION, seed=points)
     subject.rehearse()
     for point in range(points):
-        subject.kill(f"k{point}", point % PHASES)
+        subject.kill(f"k{point}", point % PHASES, LEVELS[point % len(LEVELS)])
         assert_no_process_is_left(adopting)
     entries = subject.check()
     assert len(subject.answers) >= points // 2
@@ -132,3 +136,27 @@ def test_a_killed_first_run_leaves_a_state_that_works(adopting, person):
         subject.kill(f"k{point}", 0)
         assert_no_process_is_left(adopting)
         subject.check()
+
+
+@pytest.mark.slow
+def test_a_holder_that_is_killed_lets_the_other_sessions_go(adopting, person):
+    holder, other = Agent(person), Agent(person)
+    other.sh("true")
+    name = holder.approve(holder.ask("-- sh -c 'touch began; sleep 300'"))
+    holder.begin(f"govern request --resume {name}")
+    eventually((person.workspace / "began").exists)
+    holder.process.kill()
+    assert other.sh("echo thawed").stdout == "thawed\n"
+    other.end()
+    assert_no_process_is_left(adopting)
+
+
+@pytest.mark.slow
+def test_killing_the_supervisor_of_a_frozen_session_ends_it(adopting, person):
+    agent = Agent(person)
+    agent.sh("sleep 300 >/dev/null 2>&1 &")
+    assert person.govern("lockdown", "enter").returncode == 0
+    assert "frozen" in agent.process.stderr.readline()
+    agent.process.kill()
+    assert_no_process_is_left(adopting)
+    assert person.json("lockdown", "status")["locked"]
