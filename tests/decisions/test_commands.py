@@ -14,7 +14,7 @@ PATH, INT = {"type": "path"}, {"type": "int"}
 RANGE = INT | {"min": 2, "max": 4}
 CHOICE = {"type": "choice", "choices": ["a", "bc"]}
 ANY = {"type": "pattern", "pattern": "(?s).*"}
-LINKS = {"/w/out": "/etc", "/in": "/w/a"}
+LINKS = {"/w/out": "/etc", "/in": "/w/a", "/w2/in": "/w/a", "/w/near": "/w2"}
 
 
 def filled(parameter, *words, argv=("run", "{p}"), **more):
@@ -25,11 +25,11 @@ def filled(parameter, *words, argv=("run", "{p}"), **more):
 @pytest.mark.parametrize(
     ("parameter", "fitting", "unfitting"),
     [
-        (PATH, [".", "a/b", "a/b=c"], ["", "..", "/w2", "out", "/in", "a\0/.."]),
+        (PATH, [".", "a/b", "a/b=c"], ["", "..", "/w2", "out", "/in", "/w2/in", "near", "a\0/.."]),
         (INT, ["0", "9" * 18], ["-1", "+1", "1\n", "1_0", "\u0661", "9" * 19]),
         (RANGE, ["2", "4"], ["1", "5"]),
         (CHOICE, ["a", "bc"], ["b", "A"]),
-        (ANY, ["a-b", "a=b", "a" * 4096], ["", "-a", "@a", "a\0", "a" * 4097]),
+        (ANY, ["X-b", "a=b", "a" * 4096], ["", "-a", "@a", "a\0", "a" * 4097]),
         ({"type": "pattern", "pattern": "a+"}, ["aa"], ["ab", "ba", "a\n", "a\udce9"]),
     ],
 )
@@ -58,8 +58,9 @@ def test_each_parameter_is_given_once_by_its_name(words):
     assert refused(filled, ANY, *words) is Code.PARAMETER_INVALID
 
 
-def test_a_pattern_that_re2_cannot_read_matches_nothing():
+def test_a_pattern_that_re2_cannot_read_matches_nothing(capfd):
     assert refused(filled, {"type": "pattern", "pattern": r"(a)\1"}, "p=aa") is Code.SETTINGS_INVALID
+    assert capfd.readouterr().err == ""
 
 
 HOST = {"LC_ALL": "C", "HOME": "/host", "APP_A": "1", "APP_KEY": "hush", "TOKEN": "hush"}

@@ -35,11 +35,16 @@ def test_a_request_is_taken_up_to_each_limit(limit, request_of):
 
 @pytest.mark.parametrize(
     "change",
-    [{"argv": [""]}, {"time_limit": 0}, {"cwd": "/\udce9"}, {"read": ["\0"]}, {"write": ["\0"]}],
+    [{"argv": ["", "a"]}, {"time_limit": 0}, {"cwd": "/\udce9"}, {"read": ["\0"]}, {"write": ["\0"]}],
     ids=repr,
 )
 def test_what_could_not_be_shown_or_run_is_refused(change):
     assert refused(action, **change) is Code.REQUEST_INVALID
+
+
+def test_a_reason_is_kept_as_text():
+    request = parse_request(argv=["x"], cwd="/w", reason=" caf\udce9\n", home="/h", time_limit=0.5)
+    assert (request.reason, request.action.time_limit) == ("caf\\udce9", 0.5)
 
 
 def test_a_request_holds_what_was_asked_in_normal_form():
@@ -49,11 +54,11 @@ def test_a_request_holds_what_was_asked_in_normal_form():
 
 
 def test_a_gain_is_whatever_the_session_does_not_hold():
-    held = {"files.read": ["/r"], "files.write": ["/x"], "network.allow": ["*.a.test"]}
-    paths = ("/r/a", "/x/a", "/w/a", "/w/link", "/else")
+    held = {"files.read": ["/r"], "files.write": ["/x"], "network.allow": ["*.a.test", "c.test"]}
+    paths = ("/r/a", "/x/a", "/w/a", "/w/link", "/w2")
     asked = Grants(("b.a.test", "b.a.test:22"), paths, paths)
     gained = gains(asked, settings_of(held), "/w", ["/w/link"])
-    assert gained == Grants(("b.a.test:22",), ("/w/link", "/else"), ("/r/a", "/w/link", "/else"))
+    assert gained == Grants(("b.a.test:22",), ("/w/link", "/w2"), ("/r/a", "/w/link", "/w2"))
     inside = Grants((), ("/w/a",), ("/w/a",))
     assert gains(inside, settings_of({"files.workspace": "read"}), "/w") == Grants(write=("/w/a",))
 
@@ -61,6 +66,10 @@ def test_a_gain_is_whatever_the_session_does_not_hold():
 @pytest.mark.parametrize(
     ("asked", "values", "code"),
     [
+        ({"cwd": "/w/a"}, {}, None),
+        ({"cwd": "/"}, {}, Code.REQUEST_INVALID),
+        ({"allow": ["a.test:22"]}, {"network.deny": ["b.test"]}, None),
+        ({"allow": ["a.test"]}, {"network.deny": ["a.test:22"]}, None),
         ({"cwd": "/w2"}, {}, Code.REQUEST_INVALID),
         ({"read": ["/a"]}, {"level": "hermetic"}, None),
         ({"allow": ["a.test"]}, {"level": "hermetic"}, Code.EXCEPTION_REFUSED),
@@ -96,6 +105,10 @@ def test_a_session_has_room_for_only_so_many_requests():
     assert refused(check_room, PENDING.request.action, [PENDING], 1) is None
     assert refused(check_room, action(), [APPROVED] * 199, 1) is None
     assert refused(check_room, action(), [APPROVED] * 200, 1) is Code.APPROVAL_QUEUE_FULL
+
+
+def test_the_end_of_a_run_voids_what_is_open():
+    assert PENDING.orphaned().state is APPROVED.orphaned().state is State.VOID
 
 
 def test_what_is_closed_stays_as_it_is():

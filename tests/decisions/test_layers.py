@@ -82,6 +82,7 @@ def test_denials_add_up_from_everywhere(key):
 @pytest.mark.parametrize("key", GRANTS)
 def test_grants_add_up_when_trusted_and_intersect_with_a_lock(key):
     wide, covered, apart = GRANTS[key]
+    assert policy([{key: [covered, apart]}], [], [{key: [wide, apart]}]).conflicts == ()
     assert set(policy([{key: [wide, covered]}, {key: [apart]}]).values[key]) == {wide, apart}
     assert policy([], [{key: [wide]}]).values[key] == ()
     assert policy([{key: [covered, apart]}], [], [{key: [wide]}]).values[key] == (covered,)
@@ -148,7 +149,11 @@ def test_trust_holds_for_the_meaning_that_was_pinned():
 
 
 def test_without_trust_a_repository_only_narrows_and_masks_its_own_files():
-    values = {"files.hide": ("/w[[]1]/.env", "/w1/.env", "/etc"), "files.read": ("/a",), "named_only": True}
+    values = {
+        "files.hide": ("/w[[]1]/.env", "/w1/.env", "/w[[]1]2", "/etc"),
+        "files.read": ("/a",),
+        "named_only": True,
+    }
     assert confined(values, "/w[1]") == {"files.hide": ("/w[[]1]/.env",), "named_only": True}
     assert confined({"files.read": ("/a",)}, "/w") == {}
 
@@ -220,3 +225,19 @@ def test_any_one_more_right_is_wider(more):
 )
 def test_only_a_leading_tilde_is_the_home_directory(typed, meant):
     assert policy([{"files.read": [typed]}]).settings.files.read == (meant,)
+
+
+def test_an_untrusted_layer_chooses_nothing():
+    chosen = {"env.set": {"A": "1"}, "commands.c": {"argv": ["true"]}, "approvals.notify": ["true"]}
+    assert policy([], [chosen]).values == policy([]).values
+
+
+def test_each_value_has_its_source():
+    joined = policy([{"named_only": True}], [{"level": "hermetic"}])
+    assert list(map(joined.source, ("named_only", "level", "on_failure"))) == ["user", REPOSITORY, "built-in"]
+
+
+def test_a_default_is_compared_like_a_value_that_was_given():
+    narrow = policy([], [], [{"level": "hermetic"}])
+    assert narrow.is_wider(Settings())
+    assert refused(narrow.admit, Settings()) is Code.LOCK_EXCEEDED

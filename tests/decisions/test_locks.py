@@ -4,6 +4,7 @@ import pytest
 
 from policy.errors import Code
 from policy.levels import Level
+from policy.settings import Settings
 from policy.tightening import still_allowed, tighten, too_wide
 from support.decisions import HOME, ROOT, command, layer, policy, refused, settings_of
 
@@ -21,7 +22,7 @@ def locked(values, *locks):
         ({"network.services": []}, Level.WORKSPACE),
         ({"named_only": True}, Level.WORKSPACE),
         ({"files.hide": ["/a"]}, Level.WORKSPACE),
-        ({"env.pass": []}, Level.WORKSPACE),
+        ({"env.pass": [], "output.limit": 1}, Level.WORKSPACE),
         ({"limits.tmp": 1}, Level.WORKSPACE),
         ({"named_only": False, "output.limit": 1}, Level.HOST_TRUSTED),
     ],
@@ -42,9 +43,10 @@ def test_a_lock_on_reading_holds_writing_and_what_may_be_written_may_be_read():
 
 @pytest.mark.parametrize("path", [HOME, ROOT, f"{ROOT}/out"])
 def test_a_read_only_workspace_is_not_written_through_a_grant(path):
-    wanted = {"files.write": ["/data", path]}
-    assert locked(wanted, {"files.workspace": "read"}).files.write == ("/data",)
-    assert locked(wanted, {"files.workspace": "write"}).files.write == ("/data", path)
+    wanted, lock = {"files.write": [path]}, {"files.workspace": "read"}
+    assert locked(wanted, lock).files.write == ()
+    assert locked(wanted, {"files.workspace": "write"}).files.write == (path,)
+    assert locked({"files.write": [ROOT[:-1], f"{ROOT}2"]}, lock).files.write == (ROOT[:-1], f"{ROOT}2")
 
 
 def test_a_service_is_no_way_round_a_lock_on_hosts():
@@ -137,3 +139,13 @@ def test_a_sandbox_is_too_wide_once_something_built_into_it_narrows(wide, narrow
 
 def test_what_the_proxy_applies_as_it_goes_ends_no_sandbox():
     assert too_wide(settings_of({"network.allow": ["a.test"]}), settings_of({})) is None
+
+
+def test_a_sandbox_is_too_wide_once_a_host_attestation_is_required():
+    required = settings_of({"attestation.host": {"file": "/a"}})
+    assert "attestation.host" in too_wide(Settings(), required)
+    assert (
+        too_wide(Settings(), still_allowed(Settings(), policy([])))
+        is too_wide(Settings(), Settings())
+        is None
+    )

@@ -88,6 +88,8 @@ def test_only_the_proxied_level_has_network_rules(level):
         ({"hidden": (secret("/a"), secret("/run")), "read": ("/a/b",), "write": ("/a/c",)}, {}),
         ({"floor": (fixed("/p/w/a/code"),), "hidden": (secret("/p/w/a"),)}, {"/p/w/a": "tmpfs ro guards"}),
         ({"floor": (fixed("/p/w/code", guards=False),)}, {"/p/w/code": "bind ro"}),
+        ({"floor": (fixed("/p/w/a/b"), fixed("/p/w/a"))}, {"/p/w/a": "bind ro guards"}),
+        ({"hidden": (secret("/us"),)}, {}),
         # Parents are pinned, so that none can be renamed and replaced.
         (
             {"floor": (fixed("/p/w/a/b/code"),)},
@@ -113,7 +115,7 @@ def test_the_workspace_cannot_be_hidden():
     [
         *((path, False, False) for path in ("/", "/proc/1", "/dev/sda", "/run", "/run/sandbox/a", "/keys/a")),
         *((path, True, False) for path in ("/code/a", "/sys/fs", "/p/w/.git/hooks", "/p/main/.git/config")),
-        ("/data", True, True),
+        *((path, True, True) for path in ("/data", "/proc2", "/ru", "/keys2", "/sys2", "/p/w/.github")),
     ],
 )
 def test_what_can_be_granted(path, readable, writable):

@@ -109,7 +109,7 @@ def test_names_and_ports_end_where_the_protocols_say():
     longest = ".".join(["a" * 63] * 4)[:253]
     assert str(parse_rule(f"{longest}.:65535")) == f"{longest}:65535"
     assert parse_rule("a.test:1").ports == 1
-    for text in (f"{longest}a", f"{'a' * 64}.test", "a.test:65536", "a.test:+1", "a.0x7f"):
+    for text in (f"{longest}a", f"{'a' * 64}.test", "a.test:65536", "a.test:+1", "a.test:1_0", "a.0x7f"):
         with pytest.raises(ValueError, match="rules look like"):
             parse_rule(text)
 
@@ -122,3 +122,20 @@ def test_only_this_machine_is_loopback():
 def test_the_rule_that_is_suggested_is_the_narrowest_that_people_write():
     wanted = (("a.test", 443), ("a.test", 22), ("10.0.0.1", 80))
     assert [str(rule_for(*each)) for each in wanted] == ["a.test", "a.test:22", "10.0.0.1:80"]
+
+
+@pytest.mark.parametrize("name", ["1password.test", "a.1b"])
+def test_a_name_may_start_with_a_digit(name):
+    assert parse_rule(f"*.{name}").allows(f"1.{name}", 443)
+    assert not is_private(name)
+
+
+@pytest.mark.parametrize("rule", ["a.test", "a.test:*", "a.test:22", "*"])
+def test_each_spelling_of_a_denial_denies(rule):
+    assert refused(reach(allow=["a.test:*"], deny=[rule]).check, "a.test", 22) is Code.HOST_DENIED
+
+
+@pytest.mark.parametrize("text", ["10.0.0.0/255.0.0.0", "[fd00::%1/8]", "10.0.0.1/8"])
+def test_a_range_is_an_address_and_the_length_of_its_prefix(text):
+    with pytest.raises(ValueError, match="rules look like"):
+        parse_rule(text)
