@@ -46,7 +46,9 @@ def clear(places: Places, workspace: Workspace, *, settings_only: bool = False) 
         elif refusal.code is Code.SANDBOX_DRIFT:
             refusal.hint = "end that run with `govern stop`, and try again"
         if flags and isinstance(refusal, Breach):
-            refusal.hint += "; if only the failed run's flags asked for this, pass `--settings-only`"
+            refusal.hint += (
+                "; or pass `--settings-only`, since the failed run asked for more than the settings do"
+            )
         raise
     for each in found:
         lockdown.record(places, each, "clear")

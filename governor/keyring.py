@@ -118,4 +118,11 @@ def embedded(places: Places) -> list[TrustedKey]:
 def signing_key(places: Places, which: str) -> Ed25519PrivateKey:
     """By the name that `keys new` was given, or by path."""
     named = () if "/" in which else (Keyring(places, system).private_path(which) for system in (False, True))
-    return read_private_key(next(filter(os.path.exists, named), Path(which)))
+    path = next(filter(os.path.exists, named), Path(which))
+    if "/" not in which and not os.path.exists(path):
+        raise Refusal(
+            Code.KEY_INVALID,
+            f"this account has no signing key, and no file, named {which!r}",
+            hint="make one with `govern attest keys new`; only root can use one made with `--system`",
+        )
+    return read_private_key(path)

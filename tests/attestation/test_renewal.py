@@ -1,11 +1,13 @@
 """What a live session meets when a renewal is late, or bad."""
 
+import signal
 import subprocess
 import time
 
 import pytest
 
-from support.attestation import PROMISED_SECONDS, Counter, changed, hurried, lockdown_code
+from attest.statement import LIFETIME
+from support.attestation import PROMISED_SECONDS, Counter, changed, hurried, lockdown_code, renewals
 from support.person import PYTHON, eventually
 from support.servers import ELSEWHERE, Server, read_all
 
@@ -56,6 +58,20 @@ def test_a_late_renewal_pauses_effects_and_latches_nothing(person, scripted):
     assert (attempt(), lockdown_code(person)) == ("error[ATTESTATION_LATE", None)
     attester.answer = attester.sign
     eventually(lambda: attempt() == "ran")
+
+
+def test_a_session_that_was_suspended_until_its_attestation_ran_out_renews_it(person):
+    person.configure('[commands.x]\nargv = ["true"]')
+    script = "echo started; read line; govern exec x"
+    session = person.start("run", "--", "sh", "-c", script, stdin=subprocess.PIPE, process_group=0)
+    session.stdout.readline()
+    session.send_signal(signal.SIGTSTP)
+    time.sleep(LIFETIME.total_seconds() + 1)
+    print(file=session.stdin, flush=True)
+    assert not renewals(person)
+    session.send_signal(signal.SIGCONT)
+    assert session.wait() == 0, session.stderr.read()
+    assert (bool(renewals(person)), lockdown_code(person)) == (True, None)
 
 
 def test_a_lockdown_cuts_open_connections(person):

@@ -98,6 +98,17 @@ def test_with_the_attester_stopped_it_locks_down_and_does_not_loop(systemd):
     await_check(systemd)
 
 
+def test_a_supervisor_that_stops_verifying_is_ended_with_its_sandbox(systemd):
+    systemd.run(
+        "sed -i 's/^WatchdogSec=.*/WatchdogSec=5s/; /^Restart=/d' /etc/systemd/system/govern@.service"
+    )
+    systemd.run(f"systemctl daemon-reload\n{START}")
+    await_check(systemd)
+    systemd.run(f"kill -STOP {systemd.show(SESSION, 'MainPID')}")
+    eventually(lambda: systemd.show(SESSION, "SubState") == "failed")
+    assert (systemd.show(SESSION, "Result"), systemd.attempt("pgrep -u govern").returncode) == ("watchdog", 1)
+
+
 def test_a_unit_is_attested_as_a_host_under_the_system_lock(systemd):
     systemd.run(REQUIRE)
     systemd.run(ATTEST_HOST)

@@ -27,7 +27,17 @@ class Resident(Person):
         vars(self).update(vars(person))
         account = (f"--reuid={self.account.pw_uid}", f"--regid={self.account.pw_gid}", "--clear-groups")
         enter = ("nsenter", "--target", str(pid), "--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup")
-        self._enter = (*enter, *prefix, "setpriv", *account, "env", "-C", str(self.workspace))
+        # nsenter forks, and the fixture ends only the process that it started.
+        self._enter = (
+            *enter,
+            *prefix,
+            "setpriv",
+            *account,
+            "--pdeathsig=KILL",
+            "env",
+            "-C",
+            str(self.workspace),
+        )
 
     def _options(self, env=None, **options):
         options = super()._options(env, **options)

@@ -121,7 +121,7 @@ def issue(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Report a failure as JSON too.")] = False,
 ) -> None:
-    """From outside, attest the container or unit in which govern is to run. Run it again to renew.
+    """Attest, from outside, a container or unit. Run it again to renew.
 
     \b
     Example:
