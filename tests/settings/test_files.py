@@ -5,7 +5,7 @@ import os
 
 import pytest
 
-from policy.document import MAX_BYTES, MAX_DEPTH
+from policy.document import MAX_BYTES, MAX_DEPTH, parse
 from policy.errors import Refusal
 from support.person import assert_refused
 from support.settings import policy_of
