@@ -86,7 +86,12 @@ def add(
 
 @group.command("list")
 def list_keys(as_json: Json = False) -> None:
-    """List the system's and your own trusted keys."""
+    """List the system's and your own trusted keys.
+
+    \b
+    Example:
+      govern attest keys list --json
+    """
     stores = {"system": SYSTEM_STORE, "user": user_store(Places.from_environment())}
     keys = [(store, key) for store, path in stores.items() for key in read_store(path)]
     revoked = {key.id for _, key in keys if key.revoked}
@@ -113,7 +118,12 @@ def revoke(
     system: System = False,
     as_json: Json = False,
 ) -> None:
-    """Stop trusting a key, for good. Sessions that rest on it lock down."""
+    """Stop trusting a key, for good. Sessions that rest on it lock down.
+
+    \b
+    Example:
+      govern attest keys revoke operator
+    """
     keys = Keyring(Places.from_environment(), system).revoke(which)
     if as_json:
         STDIO.json({"keys": [_facts(key) for key in keys]})

@@ -82,3 +82,11 @@ def test_its_links_lead_somewhere():
             assert linked.exists(), (page.name, target)
             headings = re.findall(r"^#+ (.*)", linked.read_text(), re.MULTILINE) if anchor else [""]
             assert anchor in [re.sub(r"[^\w-]", "", each.lower().replace(" ", "-")) for each in headings]
+
+
+def test_every_command_shows_an_example():
+    commands = [typer.main.get_command(_application(""))]
+    while commands:
+        command = commands.pop()
+        commands += getattr(command, "commands", {}).values()
+        assert hasattr(command, "commands") or "Example" in f"{command.help}{command.epilog}", command.name

@@ -35,7 +35,7 @@ from policy.settings import Attestation
 from policy.text import portable, visible
 
 app = typer.Typer()
-group = typer.Typer(help="Check attestations and receipts, attest hosts and sandboxes, and manage keys.")
+group = typer.Typer(help="Verify and issue attestations, and manage their keys.")
 group.add_typer(key_commands.group, name="keys")
 app.add_typer(group, name="attest")
 

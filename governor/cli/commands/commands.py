@@ -12,7 +12,12 @@ app = typer.Typer()
 
 @app.command()
 def commands(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
-    """List the named commands that `govern exec` runs."""
+    """List the named commands that `govern exec` runs.
+
+    \b
+    Example:
+      govern commands --json
+    """
     policy = load_policy(*locate(workspace))
     if as_json:
         STDIO.json(catalog(policy))

@@ -41,7 +41,12 @@ def show(
     workspace: WorkspaceDir = None,
     as_json: Json = False,
 ) -> None:
-    """Show what each layer says, the effective value, and its source."""
+    """Show what each layer says, the effective value, and its source.
+
+    \b
+    Example:
+      govern config show network
+    """
     reading = Reading(*locate_anywhere(workspace))
     policy = reading.diagnose({"profile": profile} if profile else {})
     columns: dict[str, dict[str, object]] = {}
@@ -108,7 +113,12 @@ def set_value(
 
 @group.command()
 def unset(key: Key, project: Project = False, system: System = False, workspace: WorkspaceDir = None) -> None:
-    """Remove a key from your settings."""
+    """Remove a key from your settings.
+
+    \b
+    Example:
+      govern config unset --project network.allow
+    """
     _change("unset", key, None, _scope(project, system), workspace)
 
 
@@ -145,7 +155,12 @@ def lock(
 
 @group.command()
 def unlock(key: Key, system: System = False, yes: Yes = False) -> None:
-    """Lift a lock. Running sessions stay under it."""
+    """Lift a lock. Running sessions stay under it.
+
+    \b
+    Example:
+      govern config unlock network.allow
+    """
     places, found = locate_anywhere(None)
     scope = _scope(False, system)
     path, held = (
@@ -164,7 +179,12 @@ def unlock(key: Key, system: System = False, yes: Yes = False) -> None:
 
 @group.command()
 def schema(as_json: Json = False) -> None:
-    """Print the JSON Schema of a settings file, for editors."""
+    """Print the JSON Schema of a settings file, for editors.
+
+    \b
+    Example:
+      govern config schema > govern.schema.json
+    """
     STDIO.say(json.dumps(json_schema(Document), indent=2))
 
 

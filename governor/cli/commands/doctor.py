@@ -16,7 +16,12 @@ _STYLES = {"ok": "green", "warn": "yellow", "fail": "bold red", "skipped": "dim"
 
 @app.command()
 def doctor(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
-    """Check this host by really making a sandbox. Each failure comes with its fix."""
+    """Check this host by really making a sandbox. Each failure comes with its fix.
+
+    \b
+    Example:
+      govern doctor --json
+    """
     checks = Doctor(Places.from_environment(), workspace).examine()
     ok = all(check.status != "fail" for check in checks)
     if as_json:

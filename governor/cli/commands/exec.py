@@ -27,7 +27,7 @@ def execute(
     workspace: WorkspaceDir = None,
     as_json: Json = False,
 ) -> None:
-    """Run a named command in a sandbox of its own, and print a preview of its output.
+    """Run a named command in a sandbox of its own. It prints a preview, and stores the whole output.
 
     \b
     Example:

@@ -18,7 +18,7 @@ def gc(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Only say what would be removed.")] = False,
     as_json: Json = False,
 ) -> None:
-    """Remove stored output that is past output.max_age or output.quota.
+    """Remove old output. What goes is past output.max_age or output.quota.
 
     \b
     Example:

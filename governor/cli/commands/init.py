@@ -25,7 +25,12 @@ def init(
     workspace: WorkspaceDir = None,
     as_json: Json = False,
 ) -> None:
-    """Write a govern.toml with commands for pytest, npm, cargo, go, make, or Tiber's catalog."""
+    """Write a govern.toml with this project's commands. It knows pytest, npm, cargo, go, make and Tiber.
+
+    \b
+    Example:
+      govern init --named-only
+    """
     root = locate(workspace)[1].root
     path = root / REPOSITORY_FILE
     if os.path.lexists(path):

@@ -15,7 +15,7 @@ from policy.lockdown import Lockdown
 from policy.text import visible
 
 app = typer.Typer()
-group = typer.Typer(help="Stop every effect in a workspace, see why they are stopped, or let them resume.")
+group = typer.Typer(help="Stop every effect in a workspace, or let them resume.")
 app.add_typer(group, name="lockdown")
 
 
@@ -39,7 +39,12 @@ def enter(
 
 @group.command()
 def status(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
-    """Say whether the workspace is locked down, and why."""
+    """Say whether the workspace is locked down, and why.
+
+    \b
+    Example:
+      govern lockdown status --json
+    """
     # Anywhere will do, the home directory too: a lockdown covers all that lies beneath its workspace.
     _report(lockdown.current(Places.from_environment(), (workspace or Path.cwd()).resolve()), as_json)
 
@@ -54,7 +59,12 @@ def clear(
     yes: Yes = False,
     as_json: Json = False,
 ) -> None:
-    """Verify afresh, and if that passes, lift the lockdown and resume frozen sessions."""
+    """Verify afresh, and if that passes, lift the lockdown and resume frozen sessions.
+
+    \b
+    Example:
+      govern lockdown clear --yes
+    """
     from governor.clearing import clear
 
     places, found = locate(workspace)

@@ -28,7 +28,7 @@ FOLLOW_SECONDS = 0.25
 LINES_PER_WRITE = 200
 
 app = typer.Typer()
-log = typer.Typer(help="Read and check the ledger, the record of everything that was done.")
+log = typer.Typer(help="Read and check the ledger, the record of what was done.")
 app.add_typer(log, name="log")
 
 

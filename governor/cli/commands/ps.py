@@ -23,7 +23,12 @@ app = typer.Typer()
 
 @app.command()
 def ps(as_json: Json = False) -> None:
-    """List your live runs, in every workspace."""
+    """List your live runs, in every workspace.
+
+    \b
+    Example:
+      govern ps --json
+    """
     places = Places.from_environment()
     runs = [_describe(places, record) for record in live_runs(places)]
     if as_json:

@@ -24,7 +24,7 @@ def receipt(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Report a failure as JSON too.")] = False,
 ) -> None:
-    """Print a signed statement of a run, which `govern attest verify` checks on any machine."""
+    """Print a signed statement of a run. `govern attest verify` checks it on any machine."""
     places = Places.from_environment()
     key = embedded_key(places)
     if public_key:

@@ -18,7 +18,7 @@ app = typer.Typer()
 
 @app.command(epilog="Example: govern report last --out report.html")
 def report(run: RunId = LAST, out: Out = None, as_json: Json = False) -> None:
-    """Make one HTML page about a run: its containment, denials, commands and timeline.
+    """Make one HTML page about a run. It has the containment, denials, commands and timeline.
 
     The page goes to stdout, or to govern-RUN.html if that is a terminal.
     """

@@ -9,7 +9,7 @@ app = typer.Typer()
 
 @app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})
 def request() -> None:
-    """Inside a session: ask a person to let one command run once.
+    """From inside, ask a person to let one command run once.
 
     \b
     Example, for an agent:

@@ -47,7 +47,7 @@ def run(
         typer.Option(metavar="FILE", help="Require this attestation of the place where govern runs."),
     ] = None,
 ) -> None:
-    """Run a program in a sandbox, once that is attested and corroborated.
+    """Run a program in an attested, corroborated sandbox.
 
     \b
     Examples:

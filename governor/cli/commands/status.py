@@ -13,7 +13,12 @@ app = typer.Typer()
 
 @app.command()
 def status(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
-    """Show the workspace's level, attester, limits, budgets and lockdown."""
+    """Show the level, attester, limits, budgets and lockdown.
+
+    \b
+    Example:
+      govern status --workspace ~/project
+    """
     places, found = locate(workspace)
     runs = [record.id for record in peers.runs_in(places, found.root)]
     settings, locked = load_policy(places, found).settings, lockdown.current(places, found.root)

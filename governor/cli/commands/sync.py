@@ -13,7 +13,7 @@ app = typer.Typer()
 
 @app.command()
 def sync(workspace: WorkspaceDir = None, as_json: Json = False) -> None:
-    """Bring sessions' commits to the host, and the host's to them, now.
+    """Exchange commits between sessions and the host, now.
 
     This happens by itself during a session and at its end. Use it after a crash, or not to wait.
 

@@ -14,7 +14,12 @@ app = typer.Typer()
 
 @app.command()
 def trust(workspace: WorkspaceDir = None, yes: Yes = False, as_json: Json = False) -> None:
-    """Review what the repository's govern.toml would gain, and let it."""
+    """Review what govern.toml would gain, and let it.
+
+    \b
+    Example:
+      govern init && govern trust
+    """
     places, found = locate(workspace)
     reading = Reading(places, found)
     seen = review(reading)

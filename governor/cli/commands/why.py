@@ -27,7 +27,7 @@ def why(
     workspace: WorkspaceDir = None,
     as_json: Json = False,
 ) -> None:
-    """Say which rule decides on a path or a host, its layer, and the line that would change it.
+    """Say which rule decides on a path or a host. It names the layer, and the line that would change it.
 
     \b
     Examples:
