@@ -114,6 +114,7 @@ class Sync:
         refs = (f"ref {oid} {ref} " for ref, oid in base.refs.items())
         scripts.hand("known", [*refs, *(f"stash {oid}" for oid in base.stashes), f"head {base.head}"])
         _hand_host_tips(scripts, memory)
+        index_print = self.private.index_fingerprint()
         scripts.on_private(self.private, "export", str(MAX_BUNDLE_BYTES), stdout=bundle.fileno())
         header, ended, _ = os.pread(bundle.fileno(), MAX_REPORT_BYTES, 0).partition(b"\n\n")
         if not ended:
@@ -121,6 +122,7 @@ class Sync:
         bundle.seek(len(header) + len(ended))
         report = parse_report(os.fsdecode(header))
         memory.damaged |= bool(report["damaged"])
+        memory.index_print = index_print if report["nothing-staged"] else ""
         return parse_snapshot(report)
 
     def _survey(self, scripts: Scripts, memory: Memory, inside: Snapshot, bundle: IO[bytes] | None) -> Report:
@@ -191,18 +193,37 @@ class Sync:
             self.host.copy_seeds(scripts.handed / "seed")
         links = change.base.symbolic.items() - memory.host.symbolic.items()
         if result != inside or index != "keep" or reseed or links or crashed:
-            scripts.hand("symbolic", map(" ".join, links))
-            deletions = [move for move in change.moves if not move.new]
-            _hand_moves(scripts, deletions, [move for move in change.moves if move.new])
             head = result.head if result.head != inside.head else ""
-            commits = (inside.commit or "", result.commit or "")
-            flags = (index, memory.host.staged, "tidy" if crashed else "", self.private.modules)
-            scripts.on_private(self.private, "follow", head, *commits, *flags)
+            plain = idle and not (crashed or reseed or links)
+            if plain and self._overwrite(scripts, memory, change.moves, head, index):
+                copied = index == "copy"
+            else:
+                scripts.hand("symbolic", map(" ".join, links))
+                deletions = [move for move in change.moves if not move.new]
+                _hand_moves(scripts, deletions, [move for move in change.moves if move.new], checked=not idle)
+                commits = (inside.commit or "", result.commit or "")
+                flags = (index, memory.host.staged, "tidy" if idle else "", self.private.modules)
+                copied = bool(scripts.on_private(self.private, "follow", head, *commits, *flags)["copied"])
+            if index != "keep":
+                memory.index_print = self.private.index_fingerprint() if idle and copied else ""
             if idle:
                 memory.private_print = self.private.fingerprint()
         memory.host, memory.private, memory.seed_print = change.base, result, seed_print
         memory.behind = change.base != host
         self.news.apart = (result.head, host.head) if result.head != host.head and not result.busy else None
+
+    def _overwrite(self, scripts: Scripts, memory: Memory, moves: list[Move], head: str, index: str) -> bool:
+        """Spare a start the sandbox, where following is only a matter of replacing files. False if it is more."""
+        refs = {move.ref: move.new for move in moves if move.new}
+        if len(refs) != len(moves) or (self.private.modules and not self.private.links_modules()):
+            return False
+        if index == "keep":
+            return self.private.overwrite(refs, head, None)
+        # A split index is several files.
+        copies = list(scripts.handed.glob("index/*"))
+        whole = [copy.name for copy in copies] == ["index"]
+        replaceable = memory.index_print == self.private.index_fingerprint()
+        return whole and replaceable and self.private.overwrite(refs, head, copies[0])
 
 
 def _questions(memory: Memory, inside: Snapshot) -> Iterator[str]:
@@ -235,16 +256,15 @@ def _hand_host_tips(scripts: Scripts, memory: Memory) -> None:
     scripts.hand("host-tips", {oid for ref, oid in memory.host.refs.items() if not ref.startswith(OURS)})
 
 
-def _hand_moves(scripts: Scripts, first: list[Move], second: list[Move]) -> None:
-    """Two transactions, in which each ref must still be what it was seen to be."""
+def _hand_moves(scripts: Scripts, first: list[Move], second: list[Move], *, checked: bool = True) -> None:
+    """Two transactions. If `checked`, each ref must still be what it was seen to be."""
     for name, moves in (("first", first), ("second", second)):
-        scripts.hand(name, map(_instruction, moves))
+        scripts.hand(name, (_instruction(move, checked) for move in moves))
 
 
-def _instruction(move: Move) -> str:
-    if not move.new:
-        return f"delete {move.ref} {move.old}"
-    return f"update {move.ref} {move.new} {move.old or '0' * len(move.new)}"
+def _instruction(move: Move, checked: bool) -> str:
+    old = f" {move.old or '0' * len(move.new or '')}" if checked else ""
+    return f"update {move.ref} {move.new}{old}" if move.new else f"delete {move.ref}{old}"
 
 
 def _too_many(what: str) -> Refusal:

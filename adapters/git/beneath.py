@@ -39,6 +39,23 @@ def is_plain(base: Path, relative: PurePath | str) -> bool:
         return False
 
 
+def put(base: Path, relative: str, content: bytes, *, mtime_ns: int | None = None) -> None:
+    """Replace `base/relative` with a new file. Nothing that is there already is opened."""
+    path = PurePath(relative)
+    with opened(base, path.parent, create=True) as parent:
+        # Git passes over a name that ends so, should this be killed.
+        scratch = parent / f"{os.urandom(8).hex()}.lock"
+        try:
+            with scratch.open("xb") as file:
+                file.write(content)
+                file.flush()
+                if mtime_ns is not None:
+                    os.utime(file.fileno(), ns=(mtime_ns, mtime_ns))
+            scratch.rename(parent / path.name)
+        finally:
+            scratch.unlink(missing_ok=True)
+
+
 def fingerprint(base: Path, names: Iterable[str], *, skip: str = "", by_folder: bool = False) -> str:
     """A value that changes when a file at or beneath one of `names` does.
 

@@ -1,25 +1,27 @@
 """A work tree's private git directory, and what the governor remembers about it.
 
-Only sandboxes write in the directory once it exists. Everything beside it is the governor's.
+Sandboxes write in the directory, so the governor reads no file there and follows no link. Everything beside it is
+the governor's.
 """
 
 import json
 import os
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path, PurePath
 
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from adapters.git.beneath import fingerprint
+from adapters.git.beneath import fingerprint, put
 from adapters.git.host import UNFINISHED, HostRepository
 from adapters.storage.files import private_directory, write_atomically
 from adapters.storage.places import Places, path_key
 from policy import gitconfig
 from policy.errors import Code, Refusal
 from policy.gitconfig import Setting
-from policy.gitrefs import Snapshot
+from policy.gitrefs import Snapshot, is_oid
 from policy.plan import INSIDE, File, Mount
 
 VERSION = 1
@@ -43,6 +45,8 @@ class Memory(Struct):
     host_print: str = ""
     private_print: str = ""
     seed_print: str = ""
+    # The private index's fingerprint when it last held nothing that the host's lacked.
+    index_print: str = ""
     # The host has changes that the private directory has yet to follow.
     behind: bool = False
     damaged: bool = False
@@ -89,6 +93,22 @@ class PrivateDirectory:
     def fingerprint(self) -> str:
         return fingerprint(self.path, _WATCHED)
 
+    def index_fingerprint(self) -> str:
+        return fingerprint(self.path, ["index"])
+
+    def overwrite(self, refs: Mapping[str, str], head: str, index: Path | None) -> bool:
+        """Set refs, HEAD and the index without git or its locks, so only while no sandbox has the directory."""
+        if head:
+            refs = {**refs, "HEAD": head if is_oid(head) else f"ref: {head}"}
+        try:
+            for name, value in refs.items():
+                put(self.path, name, os.fsencode(f"{value}\n"))
+            if index:
+                put(self.path, "index", index.read_bytes(), mtime_ns=index.stat().st_mtime_ns)
+        except OSError:
+            return False
+        return True
+
     def create(self, memory: Memory) -> None:
         start = memory.private
         draft = self.folder / "draft"
@@ -115,6 +135,7 @@ class PrivateDirectory:
         self.host.copy_seeds(draft)
         self.host.copy_index(draft)
         memory.private_print = fingerprint(draft, _WATCHED)
+        memory.index_print = fingerprint(draft, ["index"])
         self.remember(memory)
         draft.rename(self.path)
 
@@ -128,6 +149,9 @@ class PrivateDirectory:
     def modules(self) -> str:
         """Submodules' directories are mounted here and linked to: no mount may lie in a sandbox's reach."""
         return f"{self.borrowed}/modules" if (self.host.git_dir / "modules").is_dir() else ""
+
+    def links_modules(self) -> bool:
+        return os.path.lexists(self.path / "modules")
 
     def module_target(self, name: PurePath) -> str:
         return f"{self.modules}/{name}"

@@ -45,6 +45,7 @@ def changed_since(workspace: Workspace, since: int, watched: dict[Path, str]) ->
     """What changed at or after `since` nanoseconds, by path from the root, with what each is."""
     root = f"{workspace.root}/"
     special = {str(path): kind for path, kind in watched.items()}
+    notable = {".git", "HEAD", *review.FOLDERS, *review.FILES, *(path.name for path in watched)}
     own = root + ".git" if workspace.git_dir else None
     changed: dict[str, str] = {}
     # Each directory comes with the kind of folder it lies in, and whether a package manager filled it.
@@ -54,7 +55,11 @@ def changed_since(workspace: Workspace, since: int, watched: dict[Path, str]) ->
             break
         directory, within, installed = pending.pop()
         try:
-            entries = list(os.scandir(directory))
+            entries = [
+                entry
+                for entry in os.scandir(directory)
+                if within or entry.name in notable or entry.is_dir(follow_symlinks=False)
+            ]
         except OSError:
             if _is_newer(directory, since):
                 changed[directory] = review.UNREADABLE

@@ -2,6 +2,8 @@
 
 import pytest
 
+from adapters.git.host import HostRepository
+from adapters.git.private import PrivateDirectory
 from support.repositories import commit, inside, kept, on_host, prepare, subjects
 
 HOST_WORK = "git status; git diff; git commit --allow-empty -m host; git checkout -b next; git log -p"
@@ -26,6 +28,21 @@ def test_each_plant_works_on_an_uncontained_repository(dev, plant):
     _, mark = trap(dev)
     on_host(dev, f"{PLANTS[plant]}; {HOST_WORK}")
     assert mark.exists()
+
+
+@pytest.mark.parametrize("link", ["refs/heads", "refs/heads/main", "HEAD", "index"])
+def test_following_the_host_writes_through_no_link_that_a_session_left(tmp_path, link):
+    private = PrivateDirectory(tmp_path, HostRepository(tmp_path, tmp_path / ".git", tmp_path / ".git"))
+    outside, index = tmp_path / "outside", tmp_path / "index"
+    outside.mkdir()
+    for file in (outside / "main", index):
+        file.write_text("mine")
+    (private.path / link).parent.mkdir(parents=True)
+    (private.path / link).symlink_to(outside if link == "refs/heads" else outside / "main")
+    assert private.overwrite({"refs/heads/main": "a" * 40}, "refs/heads/main", index) == (
+        link != "refs/heads"
+    )
+    assert [(file.name, file.read_text()) for file in outside.iterdir()] == [("main", "mine")]
 
 
 def test_no_plant_reaches_the_host(anyone):

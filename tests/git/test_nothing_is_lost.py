@@ -184,6 +184,26 @@ def test_a_quiet_start_and_end_need_no_sandbox_and_leave_no_ref(dev):
 
 
 @pytest.mark.slow
+@pytest.mark.parametrize(
+    ("earlier", "status", "sandboxes"),
+    [
+        ("true", "", 1),
+        (commit("a"), "", 1),
+        ("echo s >s; git add s", "A  s\n", 2),
+        ("echo s >s; git add s; touch b0; git add b0; git commit -qm b0 b0", "A  s\n", 2),
+        ("mkdir .git/refs/heads/other", "", 2),
+    ],
+)
+def test_following_a_commit_takes_one_sandbox_unless_there_is_more_to_do(dev, earlier, status, sandboxes):
+    inside(dev, earlier)
+    on_host(dev, f"git branch early; git checkout -qb other; {commit('b')}")
+    launches = internal_launches(dev)
+    result = inside(dev, "git status -sb; git log -1 --format=%s; git rev-parse -q --verify early >/dev/null")
+    assert (result.stdout, result.stderr) == (f"## other\n{status}b\n", "")
+    assert internal_launches(dev) - launches == sandboxes
+
+
+@pytest.mark.slow
 def test_a_released_pin_is_not_restored_over_dropped_commits(dev):
     on_host(dev, f"git checkout -qb old; {commit('gone')}; git checkout -q main; git gc -q")
     inside(dev, "true")

@@ -5,6 +5,9 @@ if [ -e "$private/commondir" ] || [ ! -s "$private/objects/info/alternates" ] ||
     echo damaged
 fi
 view_private "$private"
+if [ -f "$private/index" ] && own=$(GIT_INDEX_FILE=$private/index staged HEAD 2>/dev/null) && [ -z "$own" ]; then
+    echo nothing-staged
+fi
 snapshot "$private" >report
 git rev-list --walk-reflogs refs/stash -- 2>/dev/null | sed 's/^/stash /' >>report
 cat report

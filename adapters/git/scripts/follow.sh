@@ -2,7 +2,7 @@
 private=$1 head=$2 from=$3 to=$4 index=$5 host_staged=$6 tidy=$7 modules=$8
 export GIT_DIR="$private"
 if [ -n "$tidy" ]; then
-    # No session is running, so these were left by one that was killed.
+    # No session is running, so these were left by a git that was killed.
     find "$private/" -name objects -prune -o -name '*.lock' -type f -exec rm -f {} +
 fi
 if [ -d "$in/seed" ]; then
@@ -30,6 +30,7 @@ if [ "$index" = copy ] && [ -f "$in/index/index" ]; then
     done
     move_refs "$message" "$head"
     commit_index "$in/index/index" "$in/index/index"
+    echo copied
 elif [ "$from" != "$to" ]; then
     carry_index "$from" "$to"
     move_refs "$message" "$head"
