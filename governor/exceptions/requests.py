@@ -35,8 +35,7 @@ def ask(run: "Run", request: Request, cancelled: Callable[[], bool] = lambda: Fa
     with _ASKING:
         if cancelled():
             raise Refusal(Code.REQUEST_INVALID, "the request was left before it was queued", hint=ASK_AGAIN)
-        run.guard()
-        run.refresh_policy()
+        run.watchdog.check()
         queue, action, terms = _queue(run), request.action, run.policy.settings.approvals
         review(run, request)
         check_room(action, queue.all(run.id), terms.max_pending)

@@ -46,8 +46,7 @@ def use(run: "Run", queue: Queue, approval: Approval, cancelled: Callable[[], bo
             message = f"exception {approval.id} is approved, and was left before it ran"
             hint = f"run it with `govern request --resume {approval.id}`"
             raise Refusal(Code.APPROVAL_PENDING, message, hint=hint, retryable=True)
-        run.guard()
-        run.refresh_policy()
+        run.watchdog.check()
         admit_command(run.policy.settings.budgets, run.spending)
         with _ending_on_failure(queue, approval):
             signed = _verified(run, approval)
