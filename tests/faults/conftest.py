@@ -1,5 +1,4 @@
 import contextlib
-import ctypes
 import os
 import subprocess
 
@@ -7,27 +6,22 @@ import psutil
 import pytest
 
 from support.faults import descendants
+from support.mounts import libc, own_mounts
 
-LIBC = ctypes.CDLL(None, use_errno=True)
 PR_SET_CHILD_SUBREAPER = 36
-CLONE_FS, CLONE_NEWNS = 0x200, 0x20000
-
-
-def _call(function, *args):
-    assert function(*args) == 0, os.strerror(ctypes.get_errno())
 
 
 @pytest.fixture
 def adopting():
     """Orphans become this process's children, so none can hide. It gives the processes that were there before."""
     before = set(psutil.Process().children(recursive=True))
-    _call(LIBC.prctl, PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    libc("prctl", PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     yield before
     for process in set(descendants()) - before:
         with contextlib.suppress(psutil.NoSuchProcess):
             process.kill()
     psutil.wait_procs(set(psutil.Process().children()) - before, timeout=10)
-    _call(LIBC.prctl, PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
+    libc("prctl", PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
 
 
 class Disk:
@@ -60,13 +54,5 @@ class Disk:
 
 @pytest.fixture
 def disk(root, person):
-    """The test moves into a mount namespace of its own, so the machine never sees the mount."""
-    with open("/proc/thread-self/ns/mnt") as original, contextlib.chdir("/"):
-        _call(LIBC.unshare, CLONE_NEWNS)
-        try:
-            subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-            yield Disk(person)
-        finally:
-            # No thread that the test started may share the root that is about to change.
-            _call(LIBC.unshare, CLONE_FS)
-            _call(LIBC.setns, original.fileno(), CLONE_NEWNS)
+    with own_mounts():
+        yield Disk(person)

@@ -1,7 +1,9 @@
 """Many sessions on one state directory."""
 
+import contextlib
 import json
 import subprocess
+import time
 from collections import Counter
 
 import psutil
@@ -10,7 +12,6 @@ import pytest
 from support.faults import (
     MARK,
     assert_no_process_is_left,
-    descendants,
     launched,
     leftovers,
     marks,
@@ -40,10 +41,28 @@ def call(sessions, calls):
 
 
 def holdings(session):
-    """The least that a supervisor is seen to hold: its watchdog opens a few files for a moment."""
+    """A supervisor's descriptors, threads and processes, or None while any of those processes is busy."""
     supervisor = psutil.Process(session.pid)
-    looks = [(supervisor.num_fds(), supervisor.num_threads(), len(supervisor.children())) for _ in range(3)]
-    return (*map(min, zip(*looks, strict=True)), len(descendants(session.pid)))
+    with contextlib.suppress(psutil.NoSuchProcess):
+        processes = [supervisor, *supervisor.children(recursive=True)]
+        if all(process.status() == psutil.STATUS_SLEEPING for process in processes):
+            return supervisor.num_fds(), supervisor.num_threads(), len(processes)
+    return None
+
+
+def at_rest(sessions):
+    """What each holds once the spare sandbox for its next call is made."""
+
+    def twice():
+        first = [holdings(session) for session in sessions]
+        time.sleep(0.3)
+        steady = {s: held for s, held in zip(sessions, first, strict=True) if held and held == holdings(s)}
+        found.update(steady)
+        return len(found) == len(sessions)
+
+    found = {}
+    eventually(twice, seconds=120)
+    return [found[session] for session in sessions]
 
 
 @pytest.mark.timeout(900)
@@ -57,10 +76,9 @@ def test_sessions_at_once_lose_double_and_leak_nothing(adopting, person, count, 
         for number, workspace in enumerate(workspaces)
     ]
     answers = call(sessions, 1)
-    warm = [holdings(session) for session in sessions]
+    warm = at_rest(sessions)
     answers += call(sessions, calls - 1)
-    for session, before in zip(sessions, warm, strict=True):
-        eventually(lambda: all(map(int.__le__, holdings(session), before)))  # noqa: B023
+    eventually(lambda: at_rest(sessions) == warm, seconds=60)
     for session in sessions:
         session.stdin.close()
     assert [(session.wait(120), session.stderr.read()) for session in sessions] == [(0, "")] * count
