@@ -100,3 +100,9 @@ def test_a_budget_is_spent_when_it_is_reached(key, budget):
 def test_a_lockdown_refuses_for_good():
     refusal = Lockdown("/w", "SANDBOX_DRIFT", "why", "then").refusal()
     assert (refusal.code, refusal.retryable) == (Code.LOCKED_DOWN, False)
+
+
+def test_the_terminal_and_the_language_pass_and_a_services_key_never_does():
+    host = dict.fromkeys(("TERM", "COLORTERM", "NO_COLOR", "LANG", "LANGUAGE", "TZ"), "1")
+    assert environment(settings_of({}), host, {}, {}) == host
+    assert environment(settings_of({"env.pass": ["*"]}), {"OPENAI_API_KEY": "hush"}, {}, {}) == {}

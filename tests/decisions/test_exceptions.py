@@ -2,7 +2,8 @@
 
 import pytest
 
-from policy.approvals import Outcome, State, Step
+from policy.approvals import Approval, Outcome, State, Step
+from policy.decoding import Malformed, convert, encoded
 from policy.errors import Code
 from policy.exception_review import check_action, check_room, gains, parameters_for, twin
 from policy.operation import Grants, parse_request
@@ -48,6 +49,7 @@ def test_a_reason_is_kept_as_text():
 
 
 def test_a_request_holds_what_was_asked_in_normal_form():
+    assert action(cwd="/X").cwd == "/X"
     asked = action(cwd="w/a/..", read=["~/b", f"{HOME}/a", "~c", "/x"], write=["/x"], allow=["A.test"])
     assert asked.grants == Grants(("a.test",), ("/h/a", "/h/b", "/w/~c"), ("/x",))
     assert (asked.argv, asked.cwd, asked.grants.paths) == (("x",), "/w", ("/h/a", "/h/b", "/w/~c", "/x"))
@@ -123,3 +125,9 @@ def test_an_approval_is_known_by_the_digest_of_its_operation():
     assert (PENDING.state, PENDING.digest) == (State.PENDING, PENDING.operation.digest)
     assert PENDING.take(Step.APPROVE, approver="ann").approver == "ann"
     assert [each.refusal().retryable for each in (PENDING, APPROVED)] == [True, False]
+
+
+def test_a_stored_approval_reads_back_unless_it_has_a_field_that_might_be_a_bound():
+    assert convert(encoded(PENDING), Approval) == PENDING
+    with pytest.raises(Malformed):
+        convert(encoded(PENDING) | {"only_until": 1}, Approval)

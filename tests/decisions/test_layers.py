@@ -241,3 +241,9 @@ def test_a_default_is_compared_like_a_value_that_was_given():
     narrow = policy([], [], [{"level": "hermetic"}])
     assert narrow.is_wider(Settings())
     assert refused(narrow.admit, Settings()) is Code.LOCK_EXCEEDED
+
+
+@pytest.mark.parametrize("key", ["files.read", "files.write", "env.pass", "network.allow"])
+def test_a_command_that_states_an_empty_grant_has_none(key):
+    session = policy([{key: GRANTS[key][:1]}])
+    assert flatten(session.for_command(command({key: []})))[key] == ()

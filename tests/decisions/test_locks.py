@@ -149,3 +149,12 @@ def test_a_sandbox_is_too_wide_once_a_host_attestation_is_required():
         is too_wide(Settings(), Settings())
         is None
     )
+
+
+def test_a_running_session_keeps_its_choices():
+    chosen = {"approvals.notify": ["true"], "services.openai": {"origin": "https://elsewhere.test"}}
+    assert tighten(policy([]), policy([chosen])).values == policy([]).values
+
+
+def test_a_lock_grants_a_job_nothing():
+    assert still_allowed(Settings(), policy([], [], [{"files.read": ["/a"]}])).files.read == ()
