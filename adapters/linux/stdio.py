@@ -2,6 +2,8 @@
 
 With a descriptor of a file it could chmod or reopen the file, with a directory's it could walk out of
 its root, and a socket it could connect elsewhere. So it gets only anonymous pipes and its own terminal.
+A pipe can be reopened the other way through /proc, so not even that passes as stdin: a shell may be
+reading its script from it.
 """
 
 import contextlib
@@ -16,9 +18,12 @@ from collections.abc import Sequence
 from typing import Self
 
 from adapters.linux.evidence import identity
+from adapters.linux.syscalls import tee
 from policy.errors import Code, Refusal
 
 CHUNK = 1 << 16
+# A program that has read this much of a pipe is taken to want all of it, and is fed faster.
+EXACT_BYTES = 1 << 20
 
 
 class Relay:
@@ -33,7 +38,7 @@ class Relay:
         for number, fd in enumerate(outer):
             if terminal is not None and os.isatty(fd):
                 self.inner.append(terminal)
-            elif os.readlink(f"/proc/self/fd/{fd}").startswith("pipe:"):
+            elif number and os.readlink(f"/proc/self/fd/{fd}").startswith("pipe:"):
                 self.inner.append(fd)
             elif number == 2 and identity(fd) == identity(outer[1]):
                 # One pipe for `>log 2>&1` keeps the order of the lines.
@@ -74,8 +79,10 @@ class Relay:
         os.set_blocking(pipe, False)
         # Our own read end: through it we learn how much the program left unread.
         unread = os.open(f"/proc/self/fd/{pipe}", os.O_RDONLY)
-        data = b""
+        data, taken, mode = b"", 0, os.fstat(source).st_mode
         with contextlib.suppress(OSError):
+            if stat.S_ISFIFO(mode):
+                self._feed_exactly(source, pipe)
             while self._ready(
                 *((pipe, select.POLLOUT) if data else (source, select.POLLIN)), to_the_end=False
             ):
@@ -83,13 +90,34 @@ class Relay:
                     data = data[os.write(pipe, data) :]
                 elif not (data := os.read(source, CHUNK)):
                     break
+                else:
+                    taken += len(data)
         os.close(pipe)
-        if stat.S_ISREG(os.fstat(source).st_mode):
+        if stat.S_ISREG(mode):
             # Whoever reads the file next carries on where the program stopped.
             self._ready(self._ended, select.POLLIN, to_the_end=True)
-            left = int.from_bytes(fcntl.ioctl(unread, termios.FIONREAD, bytes(4)), sys.byteorder)
-            os.lseek(source, -left - len(data), os.SEEK_CUR)
+            os.lseek(source, -min(taken, _waiting(unread) + len(data)), os.SEEK_CUR)
         os.close(unread)
+
+    def _feed_exactly(self, source: int, pipe: int) -> None:
+        """Take from `source` only what the program has read, and leave the rest for whoever reads next."""
+        # With room for one buffer, the pipe is writable exactly when it is empty.
+        fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, 1)
+        taken = 0
+        with open(os.devnull, "wb", buffering=0) as nowhere:
+            while taken < EXACT_BYTES and self._ready(source, select.POLLIN, to_the_end=False):
+                try:
+                    if not (shown := tee(source, pipe, CHUNK)):
+                        return
+                except BlockingIOError:
+                    shown = 0
+                self._ready(pipe, select.POLLOUT, to_the_end=False)
+                with contextlib.suppress(BlockingIOError):
+                    read = max(0, shown - _waiting(pipe))
+                    taken += os.splice(source, nowhere.fileno(), read, flags=os.SPLICE_F_NONBLOCK)
+        # Refused if the account has too many pipes; then it is only slower.
+        with contextlib.suppress(OSError):
+            fcntl.fcntl(pipe, fcntl.F_SETPIPE_SZ, CHUNK)
 
     def _drain(self, pipe: int, sink: int) -> None:
         # If the sink fails the pipe closes, and the program meets the failure at its next write.
@@ -108,6 +136,11 @@ class Relay:
         poller.register(fd, event)
         ready = dict(poller.poll())
         return fd in ready and (to_the_end or self._ended not in ready)
+
+
+def _waiting(pipe: int) -> int:
+    """The bytes in a pipe. The program may have put some there itself."""
+    return int.from_bytes(fcntl.ioctl(pipe, termios.FIONREAD, bytes(4)), sys.byteorder)
 
 
 def write_all(fd: int, data: bytes) -> None:

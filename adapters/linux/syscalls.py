@@ -21,6 +21,13 @@ def ptrace(request: int, tid: int) -> None:
     _check(_libc.ptrace(ctypes.c_long(request), ctypes.c_long(tid), None, None))
 
 
+def tee(source: int, sink: int, size: int) -> int:
+    """Copy from one pipe to another without taking anything out, and without waiting."""
+    copied: int = _libc.tee(source, sink, ctypes.c_size_t(size), os.SPLICE_F_NONBLOCK)
+    _check(copied)
+    return copied
+
+
 def remount_read_only(path: str) -> None:
     # A user namespace may add a flag, but must repeat those that it inherited. ST_* equal MS_* for these.
     kept = os.statvfs(path).f_flag & (os.ST_NOSUID | os.ST_NODEV | os.ST_NOEXEC)
