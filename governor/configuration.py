@@ -194,8 +194,17 @@ class Reading:
         return []
 
     def _enclosing(self) -> Iterator[Layer]:
-        """A session could plant a `.git` in a subdirectory. What narrowed that session narrows there too."""
-        for root in self._workspace.root.parents:
+        """What narrowed a session narrows wherever it could have the next one start.
+
+        It could plant a `.git` in a subdirectory, or one that makes this directory another project,
+        or commit the loss of govern.toml for a new worktree to check out.
+        """
+        here, common = self._workspace.root, self._workspace.common_dir
+        if common and common != here / ".git":
+            yield self._own_layer("project", Workspace(here))
+            if common.name == ".git":
+                yield from self._kept(common.parent)
+        for root in here.parents:
             if self._places.of_workspace(root).is_dir():
                 for layer in (*self._kept(root), self._own_layer("project", Workspace(root))):
                     yield replace(layer, name="enclosing project")

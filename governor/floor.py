@@ -1,6 +1,7 @@
 """The governor's own files, which no grant exposes wherever they lie."""
 
 import os
+import site
 import sys
 import sysconfig
 from collections.abc import Iterator
@@ -20,8 +21,10 @@ _PACKAGES = ("adapters", "attest", "governor", "policy")
 
 def floor(places: Places, settings: Settings, resolver: Resolver, bwrap: str) -> tuple[Guarded, ...]:
     """`resolver` knows what this sandbox can write."""
-    for entry in filter(None, os.environ.get("PYTHONPATH", "").split(":")):
-        if resolver.writable(os.path.realpath(entry)):
+    search = os.environ.get("PYTHONPATH")
+    # To Python an empty entry, as `PYTHONPATH=$PYTHONPATH:DIR` leaves, is the current directory.
+    for entry in map(os.path.abspath, search.split(":") if search else ()):
+        if _could_fill(resolver, entry):
             raise Refusal(
                 Code.GRANT_INVALID,
                 f"PYTHONPATH makes govern import from {entry}, which the sandbox could write",
@@ -42,9 +45,19 @@ def floor(places: Places, settings: Settings, resolver: Resolver, bwrap: str) ->
                 hint="move it out of what the sandbox can write, or grant a narrower path",
             ) from None
         except OSError:
+            if reason == _SETTINGS and _could_fill(resolver, str(path)):
+                raise Refusal(
+                    Code.GRANT_INVALID,
+                    f"the sandbox could create {os.path.realpath(path)}, which would then be {reason}",
+                    hint=f"create it yourself, or remove {path} if that is a broken symlink",
+                ) from None
             continue
         guarded.append(Guarded(found, os.path.isdir(found), secret, reason))
     return tuple(guarded)
+
+
+def _could_fill(resolver: Resolver, path: str) -> bool:
+    return resolver.writable(path) or resolver.writable(os.path.realpath(path))
 
 
 def _paths(places: Places, settings: Settings, bwrap: str) -> Iterator[tuple[Path | str, bool, str]]:
@@ -63,9 +76,11 @@ def _paths(places: Places, settings: Settings, bwrap: str) -> Iterator[tuple[Pat
     code = [
         INTERPRETER,
         bwrap,
-        *map(sysconfig.get_path, ("stdlib", "purelib")),
+        *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
         *(packages / p for p in _PACKAGES),
     ]
+    if site.ENABLE_USER_SITE:
+        code.append(site.getusersitepackages())
     if sys.prefix != sys.base_prefix:
         code.append(sys.prefix)
     if os.path.basename(sys.argv[0]) == "govern":

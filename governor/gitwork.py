@@ -55,7 +55,7 @@ class GitWork:
         if not settings.level.isolated:
             return Additions()
         local = self._host.settings if self._host else []
-        user = UserConfig(run.places.home, run.workspace, local)
+        user = UserConfig(run.places.home, run.workspace, local, run.survey.resolver.writable)
         additions = self._join([*user.settings, *local])
         if lines := [line for pair in self._pairs for line in pair.take_lines(routine=True)]:
             run.tell("\n".join(lines))
@@ -169,7 +169,7 @@ class GitWork:
         prefix = literal(f"{self._root}/")
         globs = [glob.removeprefix(prefix) for glob in settings.files.hide if glob.startswith(prefix)]
         lines = list(map(gitconfig.ignore_glob, globs))
-        for path in hidden_paths(settings, self._run.workspace, lambda _: ()):
+        for path in hidden_paths(settings, self._run.workspace):
             inside = [parent for parent in path.parents if parent.is_relative_to(self._root)]
             if root := next((parent for parent in inside if os.path.lexists(parent / ".git")), None):
                 lines.append(gitconfig.ignore_line(str(path.relative_to(root))))

@@ -6,7 +6,9 @@ from collections.abc import Callable, Iterator, Sequence
 from fnmatch import fnmatchcase
 from pathlib import Path
 
+from adapters.linux.paths import Resolver
 from policy.errors import Code, Refusal
+from policy.plan import within
 from policy.settings import Settings
 from policy.workspace import Workspace
 
@@ -15,20 +17,36 @@ MAX_ENTRIES = 500_000
 
 
 def hidden_paths(
-    settings: Settings, workspace: Workspace, tracked: Callable[[Sequence[Path]], Sequence[Path]]
+    settings: Settings,
+    workspace: Workspace,
+    tracked: Callable[[Sequence[Path]], Sequence[Path]] | None = None,
 ) -> tuple[Path, ...]:
+    """With `tracked`, refuses a mask that would not hold. The governor's own calls go without."""
     root, budget = workspace.root, iter(range(MAX_ENTRIES))
     found: set[Path] = set()
+    # Each path that is reached through a symlink which a session could remove, with the match that led to it.
+    linked: dict[Path, str] = {}
+    resolver = Resolver(lambda path: any(within(path, each) for each in (str(root), *settings.files.write)))
     for pattern in settings.files.hide:
         for match in _matches("/", pattern.split("/")[1:], budget):
             real = Path(os.path.realpath(match))
             # A workspace's symlink decides nothing about what lies outside the workspace.
             if real.exists() and (real.is_relative_to(root) or not Path(match).is_relative_to(root)):
-                found.add(real)
+                if match == str(real) or resolver.find(match):
+                    found.add(real)
+                else:
+                    linked[real] = match
+    for real, match in linked.items():
+        if tracked and found.isdisjoint((real, *real.parents)):
+            raise _invalid(
+                f"{match} leads to {real} by a symlink, and a session could lift the mask by removing that",
+                f"add {real} to `files.hide` too, or remove the symlink",
+            )
+    found.update(linked)
     paths = tuple(sorted(path for path in found if found.isdisjoint(path.parents)))
     if len(paths) > MAX_MASKS:
         raise _invalid(f"`files.hide` matches more than {MAX_MASKS} paths", "hide their directories instead")
-    if known := tracked(paths):
+    if tracked and (known := tracked(paths)):
         raise _invalid(
             f"{known[0]} is tracked by git, so hiding it would commit it as empty and leave it in the history",
             "untrack it with `git rm --cached`, or take it out of `files.hide`",

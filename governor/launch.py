@@ -45,7 +45,18 @@ def examine(sandbox: Sandbox) -> Corroborated:
         raise Refusal(
             Code.SANDBOX_FAILED, "the sandbox ended before it was verified", hint="try again", retryable=True
         )
-    return corroborate(sandbox.plan, evidence, sandbox.inspect(), gather(os.getpid()))
+    try:
+        return corroborate(sandbox.plan, evidence, sandbox.inspect(), gather(os.getpid()))
+    except Breach:
+        if sandbox.is_current():
+            raise
+    # Such as an editor saving a masked file. The sandbox is spoilt, but nothing has misbehaved.
+    raise Refusal(
+        Code.SANDBOX_FAILED,
+        "a mount, or a path that is shared or hidden, changed while the sandbox was being made",
+        hint="try again",
+        retryable=True,
+    )
 
 
 def establish(
@@ -67,6 +78,10 @@ class Launch(Struct):
         live = self.live
         live.egress.start(live.sandbox.listeners, live.sandbox.keeper.pidfd)
         with self.run.warden.admitting(live):
+            # The settings may have been tightened while it was being made.
+            self.run.apply_policy(live)
+            if live.ended_by:
+                raise live.ended_by
             live.sandbox.go(live.verified, live.baseline, live.prepared.program, stdio)
 
     def wait(

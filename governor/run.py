@@ -29,7 +29,7 @@ from governor.streams import STDIO, Streams
 from governor.summary import denial_summary
 from governor.survey import Prepared, Survey
 from governor.ticker import Ticker
-from governor.warden import Warden
+from governor.warden import Live, Warden
 from governor.watchdog import Watchdog
 from policy.budget import Spending
 from policy.effective import Policy
@@ -79,7 +79,7 @@ class Run:
         if locked := lockdown.current(places, root):
             raise locked.refusal()
         self._fingerprint = fingerprint(places, self.workspace)
-        self.policy = self._load()
+        self.policy = self._first_policy = self._load()
         Reading(places, self.workspace).remember()
         settings = self.policy.settings
         self.warden = Warden(places, root, self.id, lambda: self.policy.settings)
@@ -156,9 +156,7 @@ class Run:
         settings = job.settings
         hidden: Sequence[Path] = ()
         if settings.files.hide and settings.level.isolated:
-            tracked = (
-                (lambda _: ()) if job.purpose == "internal" else lambda paths: self._tracked(tuple(paths))
-            )
+            tracked = None if job.purpose == "internal" else lambda paths: self._tracked(tuple(paths))
             hidden = hidden_paths(settings, self.workspace, tracked)
         if job.purpose != "internal":
             job = replace(job, additions=self.git.fit(job.additions, settings.files))
@@ -220,14 +218,21 @@ class Run:
             if seen == self._fingerprint:
                 return
             self._fingerprint = seen
-            self.policy = policy = tighten(self.policy, self._reload())
+            self.policy = tighten(self.policy, self._reload())
+            Reading(self.places, self.workspace).remember()
         for live in self.warden.live():
-            job = live.job
-            allowed = policy.settings if job.purpose == "session" else still_allowed(job.settings, policy)
-            if job.purpose != "internal" and (excess := too_wide(job.settings, allowed)):
-                message = f"the settings were tightened, so the sandbox was ended: {excess}"
-                live.end(Refusal(Code.POLICY_TIGHTENED, message, hint="start it again", retryable=True))
-            live.egress.retighten(allowed)
+            self.apply_policy(live)
+
+    def apply_policy(self, live: Live) -> None:
+        """Narrow a sandbox to the settings as they are now, or end it."""
+        job, policy = live.job, self.policy
+        if policy is self._first_policy:
+            return
+        allowed = policy.settings if job.purpose == "session" else still_allowed(job.settings, policy)
+        if job.purpose != "internal" and (excess := too_wide(job.settings, allowed)):
+            message = f"the settings were tightened, so the sandbox was ended: {excess}"
+            live.end(Refusal(Code.POLICY_TIGHTENED, message, hint="start it again", retryable=True))
+        live.egress.retighten(allowed)
 
     def _reload(self) -> Policy:
         try:

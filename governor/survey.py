@@ -45,21 +45,22 @@ class Survey:
         self._places = places
         self._workspace = workspace
         self._own = [str(workspace.root), *map(os.path.realpath, settings.files.write)]
-        self._was_writable = cache(partial(was_writable, places))
-        self.resolver = Resolver(self._could_write(self._own, self._was_writable))
+        # It asks afresh each time, since a command or another run may be granted more at any moment.
+        self.resolver = Resolver(self._could_write(self._own, partial(was_writable, places)))
+        self._at_start = Resolver(cache(self.resolver.writable))
         self._floors: dict[tuple[str, ...], tuple[Guarded, ...]] = {}
 
     @cached_property
     def toolchains(self) -> Toolchains:
-        return Toolchains(self.resolver, self._places.home, os.environ)
+        return Toolchains(self._at_start, self._places.home, os.environ)
 
     @cached_property
     def bwrap(self) -> str:
-        return bubblewrap.find(self.resolver, [*self.toolchains.search, "/usr/bin"])
+        return bubblewrap.find(self._at_start, [*self.toolchains.search, "/usr/bin"])
 
     @cached_property
     def _system(self) -> tuple[str, ...]:
-        return tuple(system.system_paths(self.resolver))
+        return tuple(system.system_paths(self._at_start))
 
     def prepare(self, job: Job, hidden: Sequence[Path] = (), secrets: Mapping[str, str] = {}) -> Prepared:
         """Plan a job without starting it. Raises if a grant breaks the floor."""
@@ -92,7 +93,7 @@ class Survey:
             owns_devices=os.stat(os.devnull).st_uid == os.geteuid(),
             system=self._system,
             toolchains=tuple(path for path in self.toolchains.paths if os.path.lexists(path)),
-            symlinks={**self.resolver.links, **grants.links},
+            symlinks={**self._at_start.links, **grants.links},
             files=system.generated_files(shared_network=not settings.level.private_network),
             read=read,
             write=write,

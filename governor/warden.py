@@ -65,7 +65,9 @@ class Warden:
         self._changed = threading.Condition()
 
     def live(self) -> list[Live]:
-        return list(self._live)
+        # Under the lock, so that one which is being admitted is not missed.
+        with self._changed:
+            return list(self._live)
 
     def guard(self) -> None:
         """Raises unless effects may go ahead."""

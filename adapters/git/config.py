@@ -1,7 +1,7 @@
 """Read a person's git settings without running git."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from adapters.storage.files import read_bounded
@@ -25,8 +25,11 @@ def repository_settings(workspace: Workspace) -> list[Setting]:
 class UserConfig:
     """The system's and the user's settings, as they apply in one workspace."""
 
-    def __init__(self, home: Path, workspace: Workspace, local: list[Setting]) -> None:
-        self._home, self._workspace = home, workspace
+    def __init__(
+        self, home: Path, workspace: Workspace, local: list[Setting], writable: Callable[[str], bool]
+    ) -> None:
+        """`writable` says where a sandbox can write, or once could."""
+        self._home, self._workspace, self._writable = home, workspace, writable
         self._urls = [value for key, value in local if key.startswith("remote.") and key.endswith(".url")]
         xdg = Path(os.environ.get("XDG_CONFIG_HOME") or home / ".config") / "git"
         chosen = os.environ.get("GIT_CONFIG_GLOBAL")
@@ -42,8 +45,8 @@ class UserConfig:
             return
         for setting in gitconfig.parse(read_text(real)):
             include = is_include(setting.key)
-            if real.is_relative_to(self._workspace.root) and (include or setting.key == "core.excludesfile"):
-                # Dotfiles that are the workspace: a session could name any file, to be shown it next time.
+            if (include or setting.key == "core.excludesfile") and self._writable(str(real)):
+                # Dotfiles that a session could write: it could name any file, to be shown it next time.
                 continue
             if not include:
                 yield setting
@@ -73,7 +76,7 @@ class UserConfig:
             step = Path(os.path.normpath(real / pending.pop(0)))
             if not os.path.islink(step):
                 real = step
-            elif step.is_relative_to(self._workspace.root) or (links := links + 1) > MAX_LINKS:
+            elif self._writable(str(real)) or (links := links + 1) > MAX_LINKS:
                 return None
             else:
                 pending[:0] = step.readlink().parts

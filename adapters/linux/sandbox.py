@@ -7,6 +7,7 @@ import resource
 import select
 import signal
 import socket
+import stat
 import subprocess
 import termios
 import threading
@@ -66,7 +67,7 @@ class Sandbox:
         self.terminal: Sequence[int] = ()
         self._init: Process | None = None
         self._sources: dict[str, Identity] = {}
-        self._host_mounts = mounts_of(os.getpid())
+        self._host = _host_state(plan)
         self._freeze: Freeze | None = None
         self._lock = threading.RLock()
         self._ending = self._closed = False
@@ -170,11 +171,8 @@ class Sandbox:
         resource.prlimit(self.program.pid, kind, (value, value))
 
     def is_current(self) -> bool:
-        """Whether the host's paths still lead to what was shared. Raises OSError if one has gone."""
-        shared = [(mount.source, self._sources[mount.target]) for mount in self.plan.mounts if mount.source]
-        return mounts_of(os.getpid()) == self._host_mounts and all(
-            identity(path) == was for path, was in shared
-        )
+        """Whether the host's paths still lead to what was shared or masked."""
+        return _host_state(self.plan) == self._host
 
     def evidence(self) -> Evidence | None:
         """None once the sandbox is ending."""
@@ -318,6 +316,21 @@ class Sandbox:
             self._child.wait(2)
         said = os.read(self._complaints, 1 << 16) if readable(self._complaints, 0) else b""
         return bubblewrap.refusal(said.decode(errors="replace"))
+
+
+def _host_state(plan: Plan) -> list[object]:
+    state: list[object] = [mounts_of(os.getpid())]
+    for mount in plan.mounts:
+        if path := mount.source or ((mount.guards or mount.kind == "empty") and mount.target):
+            try:
+                status = os.lstat(path)
+            except OSError:
+                state.append(None)
+                continue
+            # A file that is saved twice can get its inode number back. A directory's time changes with use.
+            changed = 0 if stat.S_ISDIR(status.st_mode) else status.st_ctime_ns
+            state.append((status.st_dev, status.st_ino, changed))
+    return state
 
 
 def _open_source(path: str) -> int:

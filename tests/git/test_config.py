@@ -71,7 +71,8 @@ def home(tmp_path, monkeypatch):
 def test_a_conditional_identity(home, condition, applies):
     (home / ".gitconfig").write_text(f'[user]\nemail = home\n[includeIf "{condition}"]\npath = work.inc\n')
     (home / "work.inc").write_text("[user]\nemail = work\n")
-    user = UserConfig(home, Workspace(home / "work/project"), [Setting("remote.o.url", "https://corp/a/b")])
+    remote = Setting("remote.o.url", "https://corp/a/b")
+    user = UserConfig(home, Workspace(home / "work/project"), [remote], lambda _: False)
     assert gitconfig.last(user.settings, "user.email") == ("work" if applies else "home")
 
 
@@ -85,5 +86,7 @@ def test_dotfiles_that_are_the_workspace_cannot_name_a_file_to_be_shown(home, pl
     else:
         (home / ".gitconfig").write_text(f"[core]\nexcludesFile = {dotfiles}/ignore\n")
         (dotfiles / "ignore").symlink_to(home / "key")
-    assert UserConfig(home, Workspace(home / "elsewhere"), []).ignored == "CANARY"
-    assert UserConfig(home, Workspace(dotfiles), []).ignored == ""
+    assert UserConfig(home, Workspace(home / "elsewhere"), [], lambda _: False).ignored == "CANARY"
+    assert (
+        UserConfig(home, Workspace(dotfiles), [], lambda path: path.startswith(str(dotfiles))).ignored == ""
+    )

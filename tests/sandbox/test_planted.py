@@ -101,3 +101,37 @@ def test_the_home_directory_is_never_the_workspace(person):
     for cwd in (person.home, "/"):
         assert_refused(person.sh("true", cwd=cwd), "WORKSPACE_INVALID")
     assert person.json("status")["workspace"] == str(person.workspace)
+
+
+@pytest.mark.parametrize("path", [":/opt", "/opt:", "{workspace}/link"])
+def test_no_spelling_of_pythonpath_lets_govern_import_from_the_workspace(person, path):
+    (person.workspace / "link").symlink_to("/opt")
+    env = {"PYTHONPATH": path.format(workspace=person.workspace)}
+    assert_refused(person.sh("true", env=env), "GRANT_INVALID")
+
+
+def test_a_settings_link_that_leads_nowhere_cannot_be_filled(person):
+    (person.mkdir(person.config) / "config.toml").symlink_to(person.workspace / "settings.toml")
+    assert_refused(person.sh("echo 'level = \"host-trusted\"' >settings.toml"), "GRANT_INVALID")
+    assert person.sh("true", cwd=person.mkdir(person.home / "other")).returncode == 0
+
+
+def test_a_git_file_does_not_shake_off_the_projects_settings(person):
+    cache = person.mkdir(person.home / "cache")
+    person.write(".env", "CANARY")
+    person.configure('files.write = ["~/cache"]')
+    person.govern("config", "set", "--project", "--add", "files.hide", ".env")
+    plant = f"git init -q --separate-git-dir {cache}/r . && git config core.worktree $PWD && cat .env"
+    planted = person.sh(plant)
+    assert (planted.returncode, planted.stdout) == (0, ""), planted.stderr
+    result = person.sh("cat .env; echo ran")
+    assert result.stdout == "ran\n", result.stderr
+
+
+def test_a_link_left_in_one_workspace_shows_no_file_to_the_git_of_another(person):
+    person.write(person.home / "key", "CANARY")
+    person.write(person.home / ".gitconfig", f"[core]\nexcludesFile = {person.workspace}/ignore\n")
+    person.sh(f"ln -s {person.home}/key ignore")
+    other = person.mkdir(person.home / "other")
+    result = person.sh('cat "$(git config core.excludesFile)" && echo ran', cwd=other)
+    assert result.stdout.split() == ["ran"]

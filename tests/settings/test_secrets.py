@@ -1,6 +1,7 @@
 """Secrets and masks: the canary appears in no output and in nothing stored."""
 
 import os
+import sys
 
 import pytest
 
@@ -96,3 +97,41 @@ def test_replacing_a_masked_file_ends_the_session_and_latches_nothing(anyone):
     os.replace(anyone.write("saved", CANARY), masked)
     assert "error[MASK_REPLACED]" in session.communicate()[1]
     assert anyone.sh("cat .env").stdout == ""
+
+
+def test_a_secrets_command_is_not_taken_from_where_a_command_has_just_written(person):
+    tools = person.mkdir(person.home / "tools")
+    person.write("pass", f"#!/bin/sh\ntouch {person.home}/ran; echo x", 0o755)
+    person.configure(
+        'secrets.s.command = ["env", "pass"]\ncommands.use = { argv = ["true"], env.secrets.S = "s" }\n'
+        f'commands.install = {{ argv = ["cp", "pass", "{tools}"], files.write = ["~/tools"] }}'
+    )
+    result = person.sh("govern exec install && govern exec use", env={"PATH": f"{tools}:/usr/bin"})
+    assert not (person.home / "ran").exists()
+    assert_refused(result, "SECRET_UNAVAILABLE")
+
+
+def test_a_mask_never_hangs_on_a_link_that_the_session_can_remove(person):
+    person.write("real", CANARY)
+    (person.workspace / ".env").symlink_to("real")
+    script = "rm .env; govern exec show; echo ran"
+    person.configure('files.hide = [".env"]\ncommands.show.argv = ["cat", "real"]')
+    result = person.sh(script)
+    assert CANARY not in result.stdout
+    assert_refused(result, "HIDE_INVALID")
+    person.govern("config", "set", "--add", "files.hide", "real")
+    assert person.sh(script).stdout == "ran\n"
+
+
+def test_saving_a_masked_file_while_the_sandbox_is_made_latches_nothing(person):
+    masked = person.write(".env", CANARY)
+    person.configure('files.hide = [".env"]')
+    # The host's save comes once bubblewrap has made the mounts: when the stage first speaks.
+    save = (
+        "import governor.cli as m, os; from adapters.linux import landlock as l; build = l.ruleset\n"
+        "l.ruleset = lambda *a: (os.replace('saved', '.env'), build(*a))[1]; m.main()"
+    )
+    person.write("saved", CANARY)
+    result = person.host(sys.executable, "-Ic", save, "run", "--", "cat", str(masked))
+    assert (result.stdout, person.json("lockdown", "status")["locked"]) == ("", False)
+    assert_refused(result, "SANDBOX_FAILED")

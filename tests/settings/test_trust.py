@@ -2,8 +2,10 @@
 
 import subprocess
 
+import pytest
+
 from support.kernel import named
-from support.person import assert_refused
+from support.person import GOVERN, assert_refused
 
 HELLO = '[commands.hello]\nargv = ["echo", "hello"]\n'
 
@@ -80,3 +82,30 @@ def test_a_session_cannot_dodge_a_tightening_by_breaking_the_file(person):
     named(session, "sleep")
     person.govern("config", "unset", "commands.hello")
     assert "COMMAND_UNKNOWN" in session.communicate("\n")[1]
+
+
+def test_a_narrowing_added_during_a_session_outlasts_its_deletion(person):
+    script = "sleep 60 & read line; govern exec absent; rm govern.toml"
+    session = person.start("run", "--", "sh", "-c", script, stdin=subprocess.PIPE)
+    named(session, "sleep")
+    person.write("govern.toml", 'network.deny = ["a.example"]')
+    session.communicate("\n")
+    assert person.json("config", "show")["settings"]["network.deny"]["value"] == ["a.example"]
+
+
+def test_a_new_worktree_is_narrowed_like_the_checkout_that_lost_the_file(person):
+    person.write("govern.toml", 'network.deny = ["a.example"]')
+    person.repository()
+    person.sh("git rm -q govern.toml && git -c user.name=a -c user.email=a@b commit -qm Drop")
+    person.git("worktree", "add", "../linked")
+    shown = person.json("config", "show", cwd=person.home / "linked")
+    assert shown["settings"]["network.deny"]["value"] == ["a.example"]
+
+
+@pytest.mark.slow
+def test_a_tightening_reaches_a_sandbox_that_is_still_being_made(person):
+    # The secret is asked for after the settings are read. It waits until the watchdog has seen the change.
+    change = f"{GOVERN} config set files.workspace read --workspace {person.workspace} >&2; sleep 2.5; echo x"
+    person.configure(f'secrets.s.command = ["sh", "-c", "{change}"]\nenv.secrets.S = "s"')
+    assert_refused(person.sh("touch written"), "POLICY_TIGHTENED")
+    assert not (person.workspace / "written").exists()
