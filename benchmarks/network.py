@@ -6,8 +6,6 @@ Exits 1 if a target is missed.
 """
 
 import json
-import os
-import platform
 import shutil
 import statistics
 import subprocess
@@ -16,11 +14,8 @@ import tempfile
 from pathlib import Path
 
 import psutil
-from pyroute2 import IPRoute
+from peers import isolate
 
-NODE = "node-linux-" + {"x86_64": "x64", "aarch64": "arm64"}[platform.machine()]
-PEERS = ("@anthropic-ai/sandbox-runtime@0.0.84", f"{NODE}@22.24.0")
-CACHE = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "govern-benchmarks/srt-0.0.84")
 PEER = Path(__file__).with_name("network_peer.py")
 PYTHON = "/usr/bin/python3"
 # Not 127.0.0.1, which both sandboxes exempt from their proxies.
@@ -108,19 +103,16 @@ def memory_of_streams(client: Client) -> list[float]:
     return sizes
 
 
-def measure(home: Path) -> bool:
-    with IPRoute() as routes:
-        routes.link("set", ifname="lo", state="up")
+def measure(home: Path, srt: list[str]) -> bool:
     (home / "project").mkdir()
     shutil.copy(PEER, home / "project")
     (home / ".config/govern").mkdir(parents=True)
     (home / ".config/govern/config.toml").write_text(SETTINGS)
     (home / ".srt-settings.json").write_text(json.dumps(SRT_SETTINGS))
-    modules = CACHE / "node_modules"
     wrappers = {
         "direct": [],
         "govern": [str(Path(sys.executable).with_name("govern")), "run", "--"],
-        "srt": [f"{modules}/{NODE}/bin/node", f"{modules}/@anthropic-ai/sandbox-runtime/dist/cli.js", "--"],
+        "srt": srt,
     }
     with subprocess.Popen([PYTHON, PEER, "server", MOCK], stdout=subprocess.PIPE) as server:
         assert server.stdout
@@ -135,14 +127,9 @@ def measure(home: Path) -> bool:
 
 
 def main() -> None:
-    if sys.argv[1:] == ["--isolated"]:
-        with tempfile.TemporaryDirectory(dir="/var/tmp") as home:
-            sys.exit(0 if measure(Path(home)) else 1)
-    if not (CACHE / "package-lock.json").exists():
-        install = ["npm", "install", "--ignore-scripts", "--no-audit", "--no-fund", "--prefix", str(CACHE)]
-        subprocess.run([*install, *PEERS], check=True, stdout=sys.stderr)
-    unshare = ["unshare", "--net", *(["--map-root-user"] if os.geteuid() else [])]
-    os.execvp("unshare", [*unshare, sys.executable, __file__, "--isolated"])
+    srt = isolate()["srt"]
+    with tempfile.TemporaryDirectory(dir="/var/tmp") as home:
+        sys.exit(0 if measure(Path(home), srt) else 1)
 
 
 if __name__ == "__main__":
