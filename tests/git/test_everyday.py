@@ -165,7 +165,7 @@ def test_a_symlinked_gitconfig_gives_the_identity_and_nothing_else(person):
 
 
 def test_hidden_files_are_neither_shown_nor_added(dev):
-    dev.configure('files.hide = [".env", "keys/*", "vault/", "**/*.p12", "link", "nest/.env"]')
+    dev.configure('files.hide = [".env", "keys/*", "vault/", "**/*.p12", "link", "target", "nest/.env"]')
     for name in (".env", "keys/a [1].pem", "vault/a", "a/b/c.p12", "target", "docs/.env", "nest/.env"):
         dev.write(name, "x")
     on_host(dev, "ln -s target link; git init -q nest; echo /nest >>.git/info/exclude")

@@ -1,8 +1,6 @@
 """What cannot fast-forward the host is kept aside, and a crash loses nothing."""
 
 import json
-import os
-import signal
 
 import pytest
 
@@ -14,8 +12,7 @@ from support.repositories import Shell, commit, inside, kept, on_host, subjects
 def strand(person, script):
     """Kill govern before it can see what the session did."""
     session = Shell(person)
-    os.kill(session.process.pid, signal.SIGSTOP)
-    session(script)
+    session.unseen(script)
     session.kill()
 
 
@@ -52,8 +49,7 @@ def test_sync_imports_stranded_commits_and_the_next_start_clears_stale_locks(dev
 @pytest.mark.slow
 def test_stop_ends_even_a_suspended_session_and_brings_its_commits_back(dev):
     session = Shell(dev)
-    os.kill(session.process.pid, signal.SIGSTOP)
-    session(commit("a"))
+    session.unseen(commit("a"))
     (run,) = dev.json("ps")["runs"]
     assert (run["state"], subjects(dev)) == ("suspended", ["Start"])
     assert dev.govern("stop", run["id"]).returncode == 0

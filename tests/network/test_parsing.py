@@ -10,6 +10,7 @@ from adapters.network.server_name import opening_passes
 from policy.errors import Refusal
 from policy.network import parse_rule
 from support.egress import PUBLIC, Harness
+from support.servers import Server, echo
 
 pytestmark = pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 
@@ -54,7 +55,8 @@ def test_damaged_requests_reach_only_what_is_allowed(site):
         assert set(proxy.dialled) <= {(PUBLIC, 80), (PUBLIC, 443)}
         statuses.add(reply[9:12])
 
-    with Harness(site, allow=["ok.test"]) as proxy:
+    # A tunnel carries any bytes. The site must get only requests that it can parse.
+    with Server(echo) as tunnels, Harness(site, tunnels=tunnels, allow=["ok.test"]) as proxy:
         send()
         assert proxy.fetch("http://ok.test/").text == "hello"
     assert statuses >= {b"200", b"400", b"403"}

@@ -6,8 +6,10 @@ from support.person import GOVERN
 
 
 def test_the_program_cannot_write_to_the_pipe_that_it_reads(anyone):
+    # Without waiting: inside, the pipe has no room.
+    program = "exec 3<&0; echo echo added | dd of=/proc/self/fd/3 oflag=nonblock"
     for wrapper, printed in ((f"{GOVERN} run --", "end\n"), ("", "end\nadded\n")):
-        anyone.write("script", f"{wrapper} sh -c 'echo echo added >/proc/self/fd/0'\necho end\n")
+        anyone.write("script", f"{wrapper} sh -c '{program}'\necho end\n")
         assert anyone.host("sh", "-c", "cat script | bash").stdout == printed
 
 

@@ -29,8 +29,9 @@ def settings(level="workspace-and-network-isolated", service=None, **network):
 
 
 class Harness:
-    def __init__(self, mock=None, *, names=None, own=(), dead=(), key=KEY, **options):
+    def __init__(self, mock=None, *, tunnels=None, names=None, own=(), dead=(), key=KEY, **options):
         self.mock, self.names, self.dead = mock, names or {}, dead
+        self._tunnels = tunnels
         self.resolved, self.dialled, self.notes = [], [], []
         self.locked = False
         self._cleanup = contextlib.ExitStack()
@@ -68,7 +69,8 @@ class Harness:
         self.dialled.append((address, port))
         if address in self.dead:
             raise ConnectionRefusedError(111, "Connection refused")
-        sock.connect(("::ffff:127.0.0.1" if ":" in address else "127.0.0.1", self.mock.port))
+        mock = self._tunnels if self._tunnels and port == 443 else self.mock
+        sock.connect(("::ffff:127.0.0.1" if ":" in address else "127.0.0.1", mock.port))
 
     def _address(self, where):
         port = where if isinstance(where, int) else urlsplit(self.env[where]).port

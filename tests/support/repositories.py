@@ -1,5 +1,6 @@
 """Repositories to work in, and sessions that wait for the test."""
 
+import signal
 import subprocess
 
 import pytest
@@ -55,10 +56,23 @@ class Shell:
 
     def __init__(self, person, *flags, **options):
         self.process = person.spawn(GOVERN, "run", *flags, "--", "sh", stdin=subprocess.PIPE, **options)
+        self._person = person
         self("true")
 
     def __call__(self, script):
         print(f'{script}\necho "status $?"', file=self.process.stdin, flush=True)
+        return self._answer(script)
+
+    def unseen(self, script):
+        """Run a script with govern suspended. It is sent beforehand, since govern carries the input."""
+        wait = "echo status 0; until rm .go 2>/dev/null; do sleep 0.02; done"
+        print(f'{wait}; {{ {script}\n}}; echo "status $?"', file=self.process.stdin, flush=True)
+        self._answer(wait)
+        self.process.send_signal(signal.SIGSTOP)
+        self._person.write(".go", "")
+        self._answer(script)
+
+    def _answer(self, script):
         lines = []
         while not (line := self.process.stdout.readline()).startswith("status "):
             assert line, self.process.stderr.read()
