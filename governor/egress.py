@@ -192,10 +192,16 @@ class Egress:
     def _serve_service(self, name: str, connection: Connection) -> None:
         from adapters.network.service import Injector
 
+        # The latest request, which a tightening judges again.
+        request = "", ""
+
         def admit(method: str, target: str) -> None:
-            self._reach.check_request(name, method, target)
+            nonlocal request
+            request = method, target
+            self._reach.check_request(name, *request)
 
         def check(host: str, port: int, address: str | None) -> None:
+            self._reach.check_request(name, *request)
             self._reach.check_origin(name, host, port, address)
 
         keyed = self._services[name]

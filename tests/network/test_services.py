@@ -169,3 +169,22 @@ def test_tightening_narrows_a_service_and_then_withdraws_it_in_mid_stream():
         assert read_all(sock) == b""
         assert "withdrawn" in api.call("/a").text
         done.set()
+
+
+def test_narrowing_a_services_paths_closes_a_stream_on_another_path():
+    done = threading.Event()
+
+    def events():
+        yield b"first"
+        done.wait(30)
+        yield b"second"
+
+    with Site(lambda handler: handler.stream(events())) as site, Harness(site, service=LOCAL) as api:
+        kept, closed = api.connect("API_URL"), api.connect("API_URL")
+        for sock, path in ((kept, b"/a"), (closed, b"/b")):
+            sock.sendall(b"GET %b HTTP/1.1\r\nHost: x\r\nConnection: close\r\n\r\n" % path)
+            read_until(sock, b"first\r\n")
+        api.egress.retighten(settings(service=LOCAL | {"paths": ["/a"]}))
+        done.set()
+        assert read_all(closed) == b""
+        assert b"second" in read_all(kept)
