@@ -11,7 +11,7 @@ import h11
 from adapters.network.connections import Connection
 from adapters.network.dialer import Check
 from adapters.network.exchange import Exchange, Outgoing
-from adapters.network.messages import end_to_end, header, invalid, without
+from adapters.network.messages import end_to_end, header, invalid
 from adapters.network.replies import Rejected
 from adapters.network.routes import Routes
 from policy.errors import Code
@@ -22,7 +22,7 @@ _DROPPED = frozenset(
     # Another account's credentials, to which data could be sent.
     b"api-key authorization cookie x-api-key x-goog-api-key"
     # Ways to get an echo of the key in a form that redaction would miss.
-    b" accept-charset accept-encoding if-range range"
+    b" accept-charset accept-encoding if-range range request-range"
     # Ways to have a server use another method, path or host than the one that was checked.
     b" forwarded x-forwarded-host x-http-method x-http-method-override x-method-override"
     b" x-original-url x-rewrite-url".split()
@@ -62,8 +62,9 @@ class Injector:
             message = f"the service '{self.name}' does not carry WebSockets"
             raise Rejected(426, Code.SERVICE_DENIED, message, hint="use HTTP requests; streams work")
         self.admit(request.method.decode(), request.target.decode())
+        dropped = _DROPPED | {_folded(name)}
         headers = [
-            *without(end_to_end(request), _DROPPED | {name.lower()}),
+            *(each for each in end_to_end(request) if _folded(each[0]) not in dropped),
             (name, service.prefix.encode() + self.key),
             (b"Accept-Encoding", b"identity"),
         ]
@@ -71,6 +72,11 @@ class Injector:
         exchange.forward(
             Outgoing(origin, request.method, request.target, headers, self.check, self.name, echoes)
         )
+
+
+def _folded(name: bytes) -> bytes:
+    """A header's name as CGI and its heirs see it: they do not tell `_` from `-`."""
+    return name.lower().replace(b"_", b"-")
 
 
 def _spellings(key: str) -> tuple[bytes, ...]:

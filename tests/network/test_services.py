@@ -188,3 +188,10 @@ def test_narrowing_a_services_paths_closes_a_stream_on_another_path():
         done.set()
         assert read_all(closed) == b""
         assert b"second" in read_all(kept)
+
+
+@pytest.mark.parametrize("name", ["X_HTTP_Method_Override", "X_Api_Key", "Tracker_Token", "Request-Range"])
+def test_a_dropped_header_is_dropped_in_its_other_spellings(site, name):
+    with Harness(site, service=LOCAL | {"header": "Tracker-Token"}) as api:
+        assert api.call("/", headers={name: "theirs", "session_id": "kept"}).status == 200
+    assert (site.requests[0].headers[name], site.requests[0].headers["session_id"]) == (None, "kept")
