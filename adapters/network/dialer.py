@@ -61,12 +61,17 @@ class Dialer(Struct, frozen=True):
     def dial(self, connection: Connection, host: str, port: int, check: Check) -> socket.socket:
         # First, because looking up a name already sends it to whoever serves its domain.
         connection.permit(partial(check, host, port, None))
-        passed: dict[str, str] = {}
+
+        def check_each(views: Iterable[str]) -> None:
+            for view in views:
+                check(host, port, view)
+
+        passed: dict[str, tuple[str, ...]] = {}
         refusals = []
         for address in self._addresses(host, port):
             judged = self._judged(address)
             try:
-                check(host, port, judged)
+                check_each(judged)
             except Refusal as refusal:
                 refusals.append(refusal)
             else:
@@ -76,7 +81,7 @@ class Dialer(Struct, frozen=True):
         attempts = _alternate(passed)[:MAX_ATTEMPTS]
         errors: list[OSError] = []
         for address in attempts:
-            connection.permit(partial(check, host, port, passed[address]))
+            connection.permit(partial(check_each, passed[address]))
             try:
                 sock = connection.adopt(socket.socket(family(address)))
                 sock.settimeout(limits.CONNECT_SECONDS if address == attempts[-1] else ATTEMPT_SECONDS)
@@ -98,10 +103,10 @@ class Dialer(Struct, frozen=True):
         except OSError as error:
             raise failure(host, port, error) from None
 
-    def _judged(self, address: str) -> str:
-        """The address as the rules see it. This machine's public address reaches its services too."""
+    def _judged(self, address: str) -> tuple[str, ...]:
+        """All that the rules take the address for. This machine's public address reaches its services too."""
         judged = normalise_host(address.partition("%")[0])
-        return LOCALHOST if not is_private(judged) and self.is_own(address) else judged
+        return (judged, LOCALHOST) if not is_private(judged) and self.is_own(address) else (judged,)
 
 
 def _alternate(addresses: Iterable[str]) -> list[str]:

@@ -361,3 +361,9 @@ def test_a_fault_in_serving_one_connection_is_recorded_and_leaves_the_next_alone
         assert proxy.raw(b"GET http://faulty.test/ HTTP/1.1\r\nHost: faulty.test\r\n\r\n") == b""
         assert proxy.denial()["code"] == "INTERNAL"
         assert [proxy.fetch("http://site.test/").status for _ in range(3)] == [200] * 3
+
+
+def test_a_denied_address_stays_denied_when_it_is_the_hosts_own(site):
+    with Harness(site, own=[PUBLIC], allow=["site.test:8080", "localhost:8080"], deny=[PUBLIC]) as proxy:
+        assert proxy.fetch("http://site.test:8080/").headers["Govern-Error"] == "ADDRESS_DENIED"
+    assert proxy.dialled == []
