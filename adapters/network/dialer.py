@@ -1,5 +1,6 @@
 """Resolve a name once, check each address, and connect to exactly the address that was checked."""
 
+import errno
 import socket
 from collections.abc import Callable, Iterable, Sequence
 from functools import partial
@@ -19,6 +20,8 @@ LOOPBACK = ("127.0.0.1", "::1")
 MAX_ATTEMPTS = 4
 # How long an address gets while there are others to try.
 ATTEMPT_SECONDS = 3
+# These say nothing about an address.
+_EXHAUSTED = (errno.EMFILE, errno.ENFILE, errno.ENOBUFS, errno.ENOMEM, errno.EADDRINUSE)
 
 
 def family(address: str) -> socket.AddressFamily:
@@ -48,7 +51,9 @@ def _is_own(address: str) -> bool:
         with socket.socket(family(address), socket.SOCK_DGRAM) as probe:
             probe.bind((address, 0))
             probe.connect(probe.getsockname())  # Where `ip_nonlocal_bind` is set, any address binds.
-    except OSError:
+    except OSError as error:
+        if error.errno in _EXHAUSTED:
+            raise
         return False
     return True
 
@@ -69,9 +74,11 @@ class Dialer(Struct, frozen=True):
         passed: dict[str, tuple[str, ...]] = {}
         refusals = []
         for address in self._addresses(host, port):
-            judged = self._judged(address)
             try:
+                judged = self._judged(address)
                 check_each(judged)
+            except OSError as error:
+                raise failure(host, port, error) from None
             except Refusal as refusal:
                 refusals.append(refusal)
             else:

@@ -1,4 +1,5 @@
 import contextlib
+import errno
 import os
 import socket
 import ssl
@@ -6,7 +7,7 @@ import threading
 
 import pytest
 
-from adapters.network import limits
+from adapters.network import dialer, limits
 from adapters.network.server_name import ALERT
 from policy.errors import Code, Refusal
 from policy.events import Kind
@@ -366,4 +367,25 @@ def test_a_fault_in_serving_one_connection_is_recorded_and_leaves_the_next_alone
 def test_a_denied_address_stays_denied_when_it_is_the_hosts_own(site):
     with Harness(site, own=[PUBLIC], allow=["site.test:8080", "localhost:8080"], deny=[PUBLIC]) as proxy:
         assert proxy.fetch("http://site.test:8080/").headers["Govern-Error"] == "ADDRESS_DENIED"
+    assert proxy.dialled == []
+
+
+def test_an_address_is_not_taken_for_public_when_the_host_cannot_tell(site, monkeypatch):
+    class Own:
+        __contains__ = staticmethod(dialer.Dialer().is_own)
+
+    class Sockets:
+        """Only the probe's socket fails."""
+
+        def __getattr__(self, name):
+            return getattr(socket, name)
+
+        def socket(self, family, kind=socket.SOCK_STREAM):
+            if kind == socket.SOCK_DGRAM:
+                raise OSError(errno.EMFILE, os.strerror(errno.EMFILE))
+            return socket.socket(family)
+
+    monkeypatch.setattr(dialer, "socket", Sockets())
+    with Harness(site, own=Own(), allow=["site.test"]) as proxy:
+        assert proxy.fetch("http://site.test/").status == 502
     assert proxy.dialled == []
