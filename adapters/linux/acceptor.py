@@ -47,14 +47,21 @@ class Acceptor:
                     connection.close()
                     return
                 self._open.add(connection)
-            threading.Thread(target=self._attend, args=(connection,), daemon=True).start()
+            try:
+                threading.Thread(target=self._attend, args=(connection,), daemon=True).start()
+            except RuntimeError:
+                # Out of threads. Left open, the connection would keep `close` waiting for ever.
+                self._release(connection)
 
     def _attend(self, connection: socket.socket) -> None:
         try:
             with contextlib.suppress(ConnectionError, TimeoutError):
                 self._serve(connection)
         finally:
-            with self._changed:
-                self._open.remove(connection)
-                connection.close()
-                self._changed.notify_all()
+            self._release(connection)
+
+    def _release(self, connection: socket.socket) -> None:
+        with self._changed:
+            self._open.remove(connection)
+            connection.close()
+            self._changed.notify_all()
