@@ -24,6 +24,7 @@ from policy.levels import Level
 from policy.network import LOCALHOST
 from policy.plan import Additions
 from policy.reach import Reach
+from policy.services import Origin, parse_origin
 from policy.settings import Service, Settings
 
 if TYPE_CHECKING:
@@ -63,6 +64,7 @@ class Egress:
                 hint=f"use `--level {Level.NETWORK}`, or remove network.deny",
             )
         self._reach = Reach.of(settings)
+        _keep_keys_out(settings, self._reach.publish)
         self._private = settings.level is Level.NETWORK
         self._dialer = dialer or Dialer()
         self._upstreams = Upstreams(network.upstream, network.no_proxy, os.environ)
@@ -207,6 +209,20 @@ class Egress:
         keyed = self._services[name]
         password = None if self._private else self._placeholder.encode()
         Injector(self._routes(), name, keyed.service, keyed.key, check, admit, password).serve(connection)
+
+
+def _keep_keys_out(settings: Settings, published: tuple[int, ...]) -> None:
+    """A published port leads into the sandbox, and without TLS nothing proves who answers there."""
+    inward = [Origin(LOCALHOST, port, tls=False) for port in published]
+    networks = (settings.network, *(command.network for command in settings.commands.values()))
+    used = {name for network in networks for name in network.services}
+    for name, service in settings.services.items():
+        if name in used and service.origin and (origin := parse_origin(service.origin)) in inward:
+            raise Refusal(
+                Code.PORT_UNAVAILABLE,
+                f"publishing port {origin.port} would hand the key of the service '{name}' to the sandbox",
+                hint=f"publish another port, or change services.{name}.origin",
+            )
 
 
 def _key(name: str, service: Service, secret: Callable[[str], bytes]) -> bytes:

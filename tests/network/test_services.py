@@ -5,8 +5,11 @@ from urllib.parse import quote
 
 import pytest
 
+from governor.egress import Egress
 from policy.errors import Code, Refusal
 from policy.events import Kind
+from policy.settings import Command
+from policy.tables import read
 from support.egress import KEY, Harness, settings
 from support.servers import Certificate, Server, Site, read_all, read_until, upstream_proxy
 
@@ -195,3 +198,14 @@ def test_a_dropped_header_is_dropped_in_its_other_spellings(site, name):
     with Harness(site, service=LOCAL | {"header": "Tracker-Token"}) as api:
         assert api.call("/", headers={name: "theirs", "session_id": "kept"}).status == 200
     assert (site.requests[0].headers[name], site.requests[0].headers["session_id"]) == (None, "kept")
+
+
+@pytest.mark.parametrize("holder", ["session", "command"])
+def test_a_port_that_a_key_is_sent_to_cannot_be_published(holder):
+    given = settings(service=LOCAL, publish=[9000], services=["api"] if holder == "session" else [])
+    if holder == "command":
+        command = read(Command, {"argv": ["a"], "network": {"services": ["undefined", "api"]}})
+        given = given.changed(commands={"a": command})
+    with pytest.raises(Refusal, match="the key of the service 'api'") as refusal:
+        Egress(given, secret=lambda name: KEY, note=print, guard=lambda: None)
+    assert refusal.value.code is Code.PORT_UNAVAILABLE
