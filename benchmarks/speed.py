@@ -113,10 +113,10 @@ def ratio(found: Mapping[str, float], ours: str, theirs: str) -> None:
 
 
 def calls(base: Path, peers: Mapping[str, list[str]]) -> None:
-    home = make_home(base)
+    home, other = make_home(base / "session"), make_home(base / "host")
     edit = {"file_path": f"{home}/project/calc.py", "old_string": "a - b"}
     hook = {"cwd": f"{home}/project", "hook_event_name": "PreToolUse", "tool_name": "Edit"}
-    with Timer(home) as host, session(home) as inside:
+    with Timer(other) as host, session(home) as inside:
         call = partial(inside, "govern", "exec", "true")
         found = medians(
             {

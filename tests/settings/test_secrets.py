@@ -135,3 +135,11 @@ def test_saving_a_masked_file_while_the_sandbox_is_made_latches_nothing(person):
     result = person.host(sys.executable, "-Ic", save, "run", "--", "cat", str(masked))
     assert (result.stdout, person.json("lockdown", "status")["locked"]) == ("", False)
     assert_refused(result, "SANDBOX_FAILED")
+
+
+@pytest.mark.parametrize(("key", "form"), [("network.upstream", "{}"), ("network", '{{upstream = "{}"}}')])
+def test_a_proxys_password_is_set_without_reaching_the_ledger(person, key, form):
+    done = person.govern("config", "set", key, form.format("http://me:fixture-word@proxy.test:3128"))
+    assert done.returncode == 0, done.stderr
+    logged = person.govern("log", "show", "--json").stdout
+    assert (f'"{key}"' in logged, "fixture-word" in logged) == (True, False)

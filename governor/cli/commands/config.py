@@ -211,14 +211,14 @@ def _change(
     path = files.settings_path(places, scope, found)
     heading = f"# Private settings for {visible(str(found.root))}\n" if scope == "project" else ""
     files.edit(path, lambda text: with_value(text or heading, str(path), key, value, add=add))
-    # A variable's value, or a proxy's URL, may be a secret.
-    recorded = None if key.startswith(("env", "network.upstream", "commands", "profiles")) else value
+    # A variable's value, or a proxy's URL, may be a secret, and so may a table that holds one.
+    private = key.startswith(("env", "network.upstream", "commands", "profiles")) or isinstance(value, dict)
     announce(
         places,
         str(found.root) if scope == "project" else None,
         action=action,
         key=key,
-        value=recorded,
+        value=None if private else value,
         scope=scope,
     )
     STDIO.say(f"{action} {visible(key)} in {path}")
