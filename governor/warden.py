@@ -58,6 +58,8 @@ class Warden:
         self.late = False
         self.stopped: Refusal | None = None
         self.on_lockdown: Callable[[Lockdown | None], None] = lambda _: None
+        # The watchdog sets it, before anything can be launched.
+        self.reverify: Callable[[Live], None]
         self._places, self._root, self._run, self._settings = places, root, run, settings
         self._live: list[Live] = []
         self._holders: list[int] = []
@@ -87,15 +89,22 @@ class Warden:
     @contextlib.contextmanager
     def admitting(self, live: Live) -> Iterator[None]:
         """Say "go" in here: no lockdown or hold can then come between the check and the start."""
-        with self._changed:
-            if threading.get_ident() in self._holders:
-                live.holder = threading.get_ident()
-                if len(self._holders) > 1:
-                    raise Refusal(Code.FREEZE_FAILED, "the workspace is held by another", hint="try again")
-            self._changed.wait_for(lambda: self.stopped or self.locked or not self._held(live))
-            self.guard()
-            yield
-            self._live.append(live)
+        while True:
+            with self._changed:
+                if threading.get_ident() in self._holders:
+                    live.holder = threading.get_ident()
+                    if len(self._holders) > 1:
+                        message = "the workspace is held by another"
+                        raise Refusal(Code.FREEZE_FAILED, message, hint="try again")
+                waits = self._held(live)
+                self._changed.wait_for(lambda: self.stopped or self.locked or not self._held(live))
+                self.guard()
+                if not (waits or live.expired):
+                    yield
+                    self._live.append(live)
+                    return
+            # Nothing watched it while it waited. Not under the lock: a slow attester must not delay a freeze.
+            self.reverify(live)
 
     def dismiss(self, live: Live) -> None:
         with self._changed:

@@ -34,6 +34,7 @@ class Watchdog:
         self._looking = threading.RLock()
         # Since when each proof has been missing. Monotonic, so that a suspend does not use the grace up.
         self._missing: dict[str, float] = {}
+        run.warden.reverify = self._reverify
         self._watcher = Ticker(TICK_SECONDS, self._guarded(self._watch))
         # On a thread of its own: a hung attester must not delay the finding of drift.
         self._renewer = Ticker(TICK_SECONDS, self._guarded(self._renew_due))
@@ -83,6 +84,21 @@ class Watchdog:
                 self._renew(live)
             self._missing.clear()
             self._run.warden.late = False
+
+    def _reverify(self, live: Live) -> None:
+        """Prove again a sandbox that has been kept from starting."""
+        self.check()
+        try:
+            self._corroborate(live)
+            self._renew(live)
+        except Breach as breach:
+            self._run.warden.breach(breach)
+            breach.message += "; nothing ran, and the workspace is locked down"
+            raise
+        if live.ended_by or not live.sandbox.evidence():
+            raise live.ended_by or Refusal(
+                Code.SANDBOX_FAILED, "the sandbox ended while it waited", hint="try again", retryable=True
+            )
 
     def _verify(self) -> None:
         live = self._run.warden.live()

@@ -2,6 +2,7 @@
 
 import signal
 import subprocess
+import sys
 import time
 
 import pytest
@@ -84,3 +85,30 @@ def test_a_lockdown_cuts_open_connections(person):
         person.govern("lockdown", "enter")
         eventually(lambda: ended, PROMISED_SECONDS)
         assert session.poll() is None
+
+
+# A command that reaches its start while the workspace is held, as it is for an exception.
+WAITING = """
+import concurrent.futures, time, governor
+with governor.Session() as session, concurrent.futures.ThreadPoolExecutor() as pool:
+    warden = session._run.warden
+    with warden.hold():
+        command = pool.submit(session.run, "x")
+        while not (warden._changed._waiters or command.done()):
+            time.sleep(0.02)
+        input("waiting\\n")
+    print(getattr(command.exception(), "code", "ran"))
+"""
+
+
+@pytest.mark.parametrize(("nonce", "outcome"), [({}, "ran"), ({"nonce": "old"}, "ATTESTATION_REPLAYED")])
+def test_a_sandbox_that_waited_for_a_hold_is_proven_again(person, scripted, nonce, outcome):
+    attester = scripted(person)
+    with open(person.config / "config.toml", "a") as settings:
+        settings.write('[commands.x]\nargv = ["touch", "marker"]\n')
+    harness = person.spawn(sys.executable, "-Ic", WAITING, stdin=subprocess.PIPE)
+    assert harness.stdout.readline() == "waiting\n"
+    attester.answer = lambda truth: attester.sign(changed(truth, **nonce))
+    assert harness.communicate("\n")[0].strip() == outcome
+    assert (person.workspace / "marker").exists() == (outcome == "ran")
+    assert lockdown_code(person) == (outcome if nonce else None)
