@@ -61,6 +61,7 @@ class Warden:
         # The watchdog sets it, before anything can be launched.
         self.reverify: Callable[[Live], None]
         self._places, self._root, self._run, self._settings = places, root, run, settings
+        self._attestation = settings().attestation
         self._live: list[Live] = []
         self._holders: list[int] = []
         self._closer: int | None = None
@@ -99,6 +100,10 @@ class Warden:
                 waits = self._held(live)
                 self._changed.wait_for(lambda: self.stopped or self.locked or not self._held(live))
                 self.guard()
+                # A run's proofs are chosen at its start. Its own calls must still bring its commits back.
+                if live.job.purpose != "internal" and self._settings().attestation != self._attestation:
+                    message = "the settings now require another proof than this run started with"
+                    raise Refusal(Code.POLICY_TIGHTENED, message, hint="start the run again")
                 if not (waits or live.expired):
                     yield
                     self._live.append(live)

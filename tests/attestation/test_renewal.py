@@ -112,3 +112,24 @@ def test_a_sandbox_that_waited_for_a_hold_is_proven_again(person, scripted, nonc
     assert harness.communicate("\n")[0].strip() == outcome
     assert (person.workspace / "marker").exists() == (outcome == "ran")
     assert lockdown_code(person) == (outcome if nonce else None)
+
+
+TIGHTENED = """
+import governor
+from policy.errors import Refusal
+with governor.Session() as session:
+    input("open\\n")
+    try:
+        session.run("x")
+    except Refusal as refusal:
+        print(refusal.code)
+"""
+
+
+def test_a_run_starts_nothing_on_the_embedded_key_once_the_external_attester_is_required(person):
+    person.configure('[commands.x]\nargv = ["touch", "marker"]')
+    harness = person.spawn(sys.executable, "-Ic", TIGHTENED, stdin=subprocess.PIPE)
+    assert harness.stdout.readline() == "open\n"
+    person.write(person.config / "locks.toml", '[attestation]\nattester = "external"')
+    assert harness.communicate("\n")[0] == "POLICY_TIGHTENED\n"
+    assert ((person.workspace / "marker").exists(), lockdown_code(person)) == (False, None)
