@@ -24,7 +24,12 @@ class Freeze:
         held = Future[None]()
         # The kernel lets go of a thread's tracees when it ends, and hands them their pending signals.
         self._tracer = threading.Thread(target=self._trace, args=(root, held), daemon=True)
-        self._tracer.start()
+        try:
+            self._tracer.start()
+        except RuntimeError:
+            # The sandbox can use up a limit on tasks that it shares with its supervisor.
+            message = "there is no thread left to freeze the sandbox with"
+            raise Refusal(Code.FREEZE_FAILED, message, hint="end some processes, and try again") from None
         held.result()
 
     def release(self) -> None:

@@ -2,6 +2,7 @@
 
 import os
 import subprocess
+import sys
 import time
 
 import psutil
@@ -113,3 +114,15 @@ def test_a_mount_that_propagates_beneath_a_read_grant_cannot_be_written(root):
     subprocess.run(["nsenter", "-t", str(session.pid), "-m", "sh", "-c", mount], check=True)
     out, err = session.communicate("\n")
     assert (out, "Permission denied" in err) == ("arrived\n", True)
+
+
+def test_a_session_that_has_no_thread_left_to_freeze_with_is_ended(person):
+    exhausted = (
+        "import adapters.linux.freezer as f, governor.cli as m, threading, unittest.mock as u\n"
+        "f.threading = u.Mock(Event=threading.Event); f.threading.Thread().start.side_effect = RuntimeError\n"
+        "m.main()"
+    )
+    counter = Counter(person, (sys.executable, "-Ic", exhausted))
+    person.govern("lockdown", "enter")
+    assert counter.session.wait(PROMISED_SECONDS) == 125
+    assert "error[LOCKED_DOWN]" in counter.session.stderr.read()
