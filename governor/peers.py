@@ -16,6 +16,7 @@ from adapters.storage.files import private_directory
 from adapters.storage.holds import overlap
 from adapters.storage.places import Places
 from adapters.storage.runs import RunRecord, live_runs
+from governor.failures import as_refusal
 from policy.errors import Code, Refusal
 
 if TYPE_CHECKING:
@@ -44,8 +45,9 @@ def serving(run: "Run") -> Iterator[None]:
                         run.warden.stop(
                             Refusal(Code.RUN_STOPPED, "`govern stop` ended this run", hint="start it again")
                         )
-            except Refusal as refusal:
-                failure = refusal.as_json()
+            except Exception as error:
+                # Hanging up without an answer would say that this run has ended, and needs no holding.
+                failure = as_refusal(error).as_json()
             peer.send(json.dumps(failure).encode())
             # A hold lasts until the peer hangs up, or dies.
             peer.recv(1)

@@ -154,3 +154,13 @@ def test_another_session_is_frozen_too_and_one_that_cannot_be_held_stops_it(pers
     assert agent.store.get(name).state == "approved"
     other.sh("kill -9 -$(cat /tmp/debugger)")
     assert agent.resume(name).stdout == "0\n"
+
+
+@pytest.mark.slow
+def test_a_session_that_fails_in_any_way_to_hold_still_stops_it(person):
+    faulty = "import governor.cli as m, governor.warden as w; w.Warden.hold = lambda _: 1 / 0; m.main()"
+    agent, other = Agent(person), Agent(person, govern=(sys.executable, "-Ic", faulty))
+    other.sh("true")
+    name = agent.approve(agent.ask("-- echo ran"))
+    assert_refused(agent.resume(name), "INTERNAL")
+    assert agent.store.get(name).state == "approved"
