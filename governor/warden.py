@@ -120,7 +120,10 @@ class Warden:
         """Stop first, then write it down."""
         with self._changed:
             self.latched = False
-            self.lock(lockdown.describe(self._root, cause, self._settings()))
+            found = lockdown.describe(self._root, cause, self._settings())
+            self.lock(found)
+            # If it was locked already, that cause may have been cleared, or have had another scope.
+            self.locked = found
         with contextlib.suppress(OSError):
             self.latch()
             # Not on this thread: a suspended run would keep it waiting. The others' own ticks are the fallback.

@@ -133,3 +133,15 @@ def test_a_run_starts_nothing_on_the_embedded_key_once_the_external_attester_is_
     person.write(person.config / "locks.toml", '[attestation]\nattester = "external"')
     assert harness.communicate("\n")[0] == "POLICY_TIGHTENED\n"
     assert ((person.workspace / "marker").exists(), lockdown_code(person)) == (False, None)
+
+
+def test_a_failure_after_a_wider_lockdown_is_cleared_locks_down_only_its_own_workspace(person, scripted):
+    attester, inner = scripted(person), person.mkdir("inner")
+    session = person.start("run", "--", "sh", "-c", "echo started; sleep 60", cwd=inner)
+    session.stdout.readline()
+    person.govern("lockdown", "enter")
+    # What a run finds that was suspended during `lockdown clear`, and so was not asked.
+    attester.answer = lambda truth: attester.sign(changed(truth, nonce="old"))
+    next((person.state / "lockdown").glob("*.json")).unlink()
+    code = eventually(lambda: person.json("lockdown", "status", cwd=inner)["code"])
+    assert (code, lockdown_code(person)) == ("ATTESTATION_REPLAYED", None)
