@@ -34,6 +34,7 @@ class Watchdog:
         self._looking = threading.RLock()
         # Since when each proof has been missing. Monotonic, so that a suspend does not use the grace up.
         self._missing: dict[str, float] = {}
+        self._host_has_passed = False
         run.warden.reverify = self._reverify
         self._watcher = Ticker(TICK_SECONDS, self._guarded(self._watch))
         # On a thread of its own: a hung attester must not delay the finding of drift.
@@ -101,10 +102,10 @@ class Watchdog:
             )
 
     def _verify(self) -> None:
-        live = self._run.warden.live()
-        with self._patiently("host") if live else contextlib.nullcontext():
+        with self._patiently("host") if self._host_has_passed else contextlib.nullcontext():
             self._run.proof.check_host()
-        for each in live:
+            self._host_has_passed = True
+        for each in self._run.warden.live():
             self._corroborate(each)
             self._run.proof.recheck(each.verified)
 

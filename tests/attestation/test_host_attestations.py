@@ -1,5 +1,7 @@
 """`govern` inside someone else's container: the operator attests it, and `govern` checks that from inside."""
 
+import subprocess
+import sys
 import time
 from datetime import UTC, datetime, timedelta
 
@@ -191,3 +193,27 @@ def test_a_jump_of_the_clock_is_harmless_and_a_change_of_the_container_is_not(ro
     assert eventually(lambda: lockdown_code(user)) == "EVIDENCE_MISMATCH"
     assert not counter.counts()
     assert counter.last_counted < changed + PROMISED_SECONDS
+
+
+IDLE = """
+import governor
+with governor.Session() as session:
+    session.run("x")
+    input("idle\\n")
+    print(session._run.watchdog.look() or "patient", flush=True)
+    input()
+    print(session.run("x").exit_code)
+"""
+
+
+@pytest.mark.slow
+def test_a_late_renewal_between_commands_latches_nothing(root, person):
+    operator, container, user = attested(root, person)
+    person.configure(f'attestation.host.file = "{operator.file}"\n[commands.x]\nargv = ["true"]')
+    harness = user.spawn(sys.executable, "-Ic", IDLE, stdin=subprocess.PIPE)
+    assert harness.stdout.readline() == "idle\n", harness.stderr.read()
+    operator.file.write_text('{"payl')
+    print(file=harness.stdin, flush=True)
+    assert harness.stdout.readline() == "patient\n"
+    operator.issue(container.pid)
+    assert (harness.communicate("\n")[0], lockdown_code(user)) == ("0\n", None)
