@@ -6,7 +6,7 @@ from typing import Literal
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey, Ed25519PublicKey
 from msgspec import Struct
 
-from attest.envelope import Envelope, Signature, parse_envelope, seal
+from attest.envelope import Envelope, Signature, parse_envelope, pre_authentication, seal
 from policy.approvals import ASK_AGAIN, Approval, State
 from policy.decoding import Malformed, decode, encoded
 from policy.digest import canonical
@@ -19,7 +19,7 @@ SSH_KEY_ID = "ssh"
 CLOCK_SKEW = 5
 MAX_CAUSES = 3
 
-# From a message to its signature. SSH signatures have a namespace of their own, so they cover the bare payload.
+# From a message to its signature.
 SshSigner = Callable[[bytes], bytes]
 # From a message and a signature to the allowed signer who made it, if any did.
 SshVerifier = Callable[[bytes, bytes], str | None]
@@ -57,7 +57,7 @@ def sign(statement: Statement, key: Ed25519PrivateKey | SshSigner) -> str:
     payload = canonical(encoded(statement))
     if isinstance(key, Ed25519PrivateKey):
         return seal(payload, key, PAYLOAD_TYPE).encode().decode()
-    signature = Signature(keyid=SSH_KEY_ID, sig=key(payload))
+    signature = Signature(keyid=SSH_KEY_ID, sig=key(pre_authentication(PAYLOAD_TYPE, payload)))
     return Envelope(payload=payload, payloadType=PAYLOAD_TYPE, signatures=(signature,)).encode().decode()
 
 
@@ -73,7 +73,8 @@ def verify(document: str | None, trusted: Ed25519PublicKey | SshVerifier) -> Sig
     if isinstance(trusted, Ed25519PublicKey):
         approver = statement.account if envelope.signed_by(trusted) else None
     else:
-        approver = trusted(envelope.payload, envelope.signatures[0].sig)
+        message = pre_authentication(PAYLOAD_TYPE, envelope.payload)
+        approver = next(filter(None, (trusted(message, each.sig) for each in envelope.signatures)), None)
     if approver is None:
         raise _forged("its signature is not that of an allowed approver")
     return Signed(statement, approver)

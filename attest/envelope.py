@@ -26,7 +26,7 @@ class Envelope(Struct, frozen=True):
     signatures: tuple[Signature, ...]
 
     def signed_by(self, key: Ed25519PublicKey) -> bool:
-        message = _pre_authentication(self.payloadType, self.payload)
+        message = pre_authentication(self.payloadType, self.payload)
         for signature in self.signatures:
             try:
                 key.verify(signature.sig, message)
@@ -57,7 +57,7 @@ def key_id(key: Ed25519PublicKey) -> str:
 
 def seal(payload: bytes, key: Ed25519PrivateKey, payload_type: str = IN_TOTO) -> Envelope:
     signature = Signature(
-        keyid=key_id(key.public_key()), sig=key.sign(_pre_authentication(payload_type, payload))
+        keyid=key_id(key.public_key()), sig=key.sign(pre_authentication(payload_type, payload))
     )
     return Envelope(payload=payload, payloadType=payload_type, signatures=(signature,))
 
@@ -87,6 +87,6 @@ def _bytes(text: str) -> bytes:
     return base64.b64decode(text, altchars=b"-_", validate=True)
 
 
-def _pre_authentication(payload_type: str, payload: bytes) -> bytes:
+def pre_authentication(payload_type: str, payload: bytes) -> bytes:
     kind = payload_type.encode()
     return b"DSSEv1 %d %b %d %b" % (len(kind), kind, len(payload), payload)

@@ -176,3 +176,11 @@ def test_a_bad_request_is_told_why(change, cause):
     said = refusal(parse_request, **{"argv": ["x"], "cwd": "/w", "reason": "r", "home": "/h", **change})
     assert said.startswith("REQUEST_INVALID")
     assert cause in said
+
+
+def test_an_ssh_signature_covers_what_dsse_prescribes_and_may_stand_anywhere_in_the_list():
+    envelope = json.loads(sign(STATEMENT, KEY.sign))
+    envelope["signatures"].insert(0, {"sig": ""})
+    assert verify(json.dumps(envelope), KEY.public_key()).statement == STATEMENT
+    signed = verify(json.dumps(envelope), lambda message, sig: "bea" if sig == KEY.sign(message) else None)
+    assert signed.approver == "bea"
