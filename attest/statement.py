@@ -64,8 +64,8 @@ class SandboxPredicate(Challenge, frozen=True):
     observed: Observed
 
 
-class Subject(Part, frozen=True):
-    name: str
+class Subject(Part, frozen=True, kw_only=True):
+    name: str = ""
     digest: dict[str, str]
 
 
@@ -93,7 +93,7 @@ def challenge_for(plan: Plan, nonce: str) -> Challenge:
 
 
 def subject(name: str, digest: str) -> Subject:
-    return Subject(name, {"sha256": digest.removeprefix("sha256:")})
+    return Subject(name=name, digest={"sha256": digest.removeprefix("sha256:")})
 
 
 def witness(evidence: Evidence, boot_id: str, now: datetime, lifetime: timedelta) -> dict[str, Any]:

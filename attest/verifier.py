@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from attest.envelope import IN_TOTO, Envelope, malformed, parse_envelope
 from attest.evidence import Evidence
-from attest.statement import LIFETIME, Challenge, SandboxPredicate, SandboxStatement, subject
+from attest.statement import LIFETIME, Challenge, SandboxPredicate, SandboxStatement
 from policy.decoding import Malformed, Shape, decode
 from policy.errors import Breach, Code
 
@@ -49,7 +49,9 @@ def verify(
         )
     if said.level is not challenge.level:
         raise Breach(Code.ATTESTATION_WRONG_LEVEL, f"the attestation is for the level {said.level}")
-    if said.claimed != challenge.claimed or statement.subject != (subject("plan", challenge.claimed.plan),):
+    # in-toto matches a subject by its digest: its name is optional, and other algorithms are ignored.
+    subjects = [f"sha256:{each.digest.get('sha256')}" for each in statement.subject]
+    if said.claimed != challenge.claimed or subjects != [challenge.claimed.plan]:
         raise Breach(Code.ATTESTATION_WRONG_PLAN, "the attestation is for another plan")
 
     # 6. It is about this very sandbox.

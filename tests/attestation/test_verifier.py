@@ -107,6 +107,13 @@ def test_unknown_fields_and_the_url_safe_alphabet_are_accepted():
     assert verified(json.dumps(envelope | {"payload": payload, "later": 1}).encode())
 
 
+def test_a_subject_is_matched_by_its_digest_alone():
+    digest = TRUTH["subject"][0]["digest"]
+    assert verified(signed(TRUTH | {"subject": [{"digest": digest | {"later": "00"}}]}))
+    for other in ({"sha256": "0" * 64}, {"later": digest["sha256"]}):
+        assert code_of(signed(TRUTH | {"subject": [{"name": "plan", "digest": other}]})) == "WRONG_PLAN"
+
+
 def test_a_path_that_is_not_utf8_can_be_attested():
     evidence = replace(SANDBOX, mounts=(SANDBOX.mounts[0]._replace(target="/caf\udce9"),))
     assert verified(seal(state(CHALLENGE, evidence, "boot", "embedded", NOW), KEY).encode(), NOW, evidence)
