@@ -24,13 +24,13 @@ def gains(grants: Grants, settings: Settings, workspace: str, linked: Sequence[s
         return tuple(path for path in paths if path in linked or not any(within(path, h) for h in held))
 
     files = settings.files
-    writable = (*files.write, *([workspace] if files.workspace == "write" else []))
-    readable = (*writable, *files.read, workspace)
+    readable = (*files.write, *files.read, workspace)
     rules = [parse_rule(rule) for rule in settings.network.allow]
     return Grants(
         allow=tuple(text for text in grants.allow if not any(r.covers(parse_rule(text)) for r in rules)),
         read=beyond(grants.read, readable),
-        write=beyond(grants.write, writable),
+        # A writable workspace does not hold one: a grant to write also opens the host's sockets beneath it.
+        write=beyond(grants.write, files.write),
     )
 
 

@@ -129,9 +129,10 @@ def _gains(operation: Operation) -> Iterator[str]:
     for rule in map(parse_rule, operation.gains.allow):
         ports = {"web": "ports 80 and 443", "any": "every port"}.get(str(rule.ports), f"port {rule.ports}")
         yield f"connect to {'every public host' if rule.host == '*' else rule.host}, {ports}"
-    for right, paths in (("read", operation.gains.read), ("read and WRITE", operation.gains.write)):
-        for path in paths:
-            yield f"{right} {_led(path, operation.granted[path].resolved)}"
+    for path in operation.gains.read:
+        yield f"read {_led(path, operation.granted[path].resolved)}"
+    for path in operation.gains.write:
+        yield f"read and WRITE {_led(path, operation.granted[path].resolved)}, and connect to sockets there"
 
 
 def _file(name: str, image: Preimage) -> str:

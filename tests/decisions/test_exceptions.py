@@ -60,7 +60,7 @@ def test_a_gain_is_whatever_the_session_does_not_hold():
     paths = ("/r/a", "/x/a", "/w/a", "/w/link", "/w2")
     asked = Grants(("b.a.test", "b.a.test:22"), paths, paths)
     gained = gains(asked, settings_of(held), "/w", ["/w/link"])
-    assert gained == Grants(("b.a.test:22",), ("/w/link", "/w2"), ("/r/a", "/w/link", "/w2"))
+    assert gained == Grants(("b.a.test:22",), ("/w/link", "/w2"), ("/r/a", "/w/a", "/w/link", "/w2"))
     inside = Grants((), ("/w/a",), ("/w/a",))
     assert gains(inside, settings_of({"files.workspace": "read"}), "/w") == Grants(write=("/w/a",))
 

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import socket
 import time
 
 import pytest
@@ -106,3 +107,17 @@ def test_allowed_signers_that_the_agent_could_write_count_for_nothing(person):
     agent = Agent(person)
     pending = agent.store.get(agent.ask("-- true"))
     assert_refused(person.govern("approve", pending.id, "--digest", pending.digest), "SETTINGS_INVALID")
+
+
+@pytest.mark.slow
+def test_a_write_grant_in_the_workspace_is_shown_since_it_opens_the_hosts_sockets(person):
+    path = person.mkdir("run") / "service"
+    connect = f"{PYTHON} -c 'import socket; socket.socket(socket.AF_UNIX).connect(\"{path}\")'"
+    with socket.create_server(str(path), family=socket.AF_UNIX):
+        person.own(path)
+        agent = Agent(person)
+        assert agent.sh(connect).returncode == 1
+        name = agent.ask(f"--write run -- {connect}")
+        shown = person.govern("approvals", "show", name).stdout
+        assert agent.resume(agent.approve(name)).returncode == 0
+    assert f"WRITE {path.parent}, and connect to sockets there" in shown

@@ -15,7 +15,7 @@ def test_the_screen_says_what_is_gained_and_what_is_not_bound():
         "connect to localhost, port 5432",
         "connect to pypi.org, ports 80 and 443",
         "read /data",
-        "read and WRITE /out",
+        "read and WRITE /out, and connect to sockets there",
         "Not bound  ignored: .venv/",
         "writable by the session: /cache",
         "untrusted",
