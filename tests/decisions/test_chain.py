@@ -67,3 +67,34 @@ def test_a_checkpoint_counts_only_as_a_checkpoint_and_under_our_key():
     mistyped = seal(canonical({"seq": END.seq, "hash": END.hash}), KEY).encode()
     for document in (b"", mistyped, chain.sign_checkpoint(END, Ed25519PrivateKey.generate())):
         assert refused(chain.read_checkpoint, document, KEY.public_key()) is Code.LEDGER_BROKEN
+
+
+@pytest.mark.parametrize(
+    ("value", "kept"),
+    [
+        *((value, value) for value in (None, True, 0.5, 2**53 - 1, [1, {"a": None}])),
+        (-(2**53), "-9007199254740992"),
+        *((float(text), text) for text in ("nan", "inf", "-inf")),
+        ("caf\udce9", "caf\\udce9"),
+        (b"a", "b'a'"),
+    ],
+    ids=ascii,
+)
+def test_what_json_cannot_hold_is_recorded_as_text(value, kept):
+    assert chain.draft(event(value=value), "then").data == {"value": kept}
+
+
+@pytest.mark.parametrize("wrap", [lambda inner: [inner], lambda inner: {"a": inner}])
+def test_an_event_is_cut_only_where_it_nests_too_deeply(wrap):
+    def nested(value):
+        for _ in range(31):
+            value = wrap(value)
+        return value
+
+    for value, kept in ((b"", "b''"), (wrap(1), "[nested too deeply]")):
+        assert chain.draft(event(value=nested(value)), "then").data == {"value": nested(kept)}
+
+
+def test_an_odd_workspace_is_recorded_and_a_damaged_body_is_shown():
+    assert chain.draft(event(workspace="/caf\udce9"), "then").workspace == "/caf\\udce9"
+    assert replace(ONE, body="[]").data == {"unreadable": "[]"}

@@ -52,6 +52,13 @@ DOCUMENTS = {
     "receipt": receipt(),
 }
 each_kind = pytest.mark.parametrize("kind", DOCUMENTS)
+SIGNATURE = json.dumps(json.loads(host())["signatures"][0]).encode()
+
+
+def listing(signatures):
+    return (
+        json.dumps(json.loads(host()) | {"signatures": None}).encode().replace(b": null", b":" + signatures)
+    )
 
 
 def checked(document, keys=KEYS, level=None, workspace=None, now=NOW):
@@ -173,3 +180,35 @@ def test_only_an_attester_that_could_not_answer_is_waited_for(code, kind):
     with pytest.raises(Breach) as caught:
         document_in(encode_refusal(Refusal(code, "caf\udce9", hint="")))
     assert caught.type is kind
+
+
+@pytest.mark.parametrize(
+    ("read", "limit", "sized"),
+    [
+        (parse_request, 1 << 20, encode_request(CHALLENGE).ljust),
+        (parse_envelope, 1 << 20, host().ljust),
+        (checked, 1 << 20, tiber().ljust),
+        (checked, 1 << 20, lambda n: listing(b"[%b]" % SIGNATURE.ljust(n - 2))),
+        (checked, 8, lambda n: listing(b"[%b]" % b",".join([SIGNATURE] * n))),
+        (checked, 32 << 20, lambda n: receipt().decode().ljust(n - 1).encode("utf-16")),
+    ],
+    ids=["challenge", "envelope", "tiber", "size of signatures", "signatures", "utf-16"],
+)
+def test_a_document_is_read_up_to_each_limit(read, limit, sized):
+    assert refused(read, sized(limit)) is None
+    assert refused(read, sized(limit + 1)) in (Code.ATTESTATION_MALFORMED, Code.ATTESTATION_REFUSED)
+
+
+def test_nothing_but_base64_is_read_as_base64():
+    assert code_of(host().replace(b'"payload":"', b'"payload":"!')) == "MALFORMED"
+
+
+@pytest.mark.parametrize(("kind", "format"), [("host", "a DSSE envelope"), ("tiber", "Tiber's format")])
+@pytest.mark.parametrize("compared", [True, False])
+def test_each_step_is_reported_and_says_if_it_compared_nothing(kind, format, compared):
+    steps, note = [], "" if compared else " (not compared)"
+    wanted = (Level.NETWORK, "/work") if compared else (None, None)
+    check_document(DOCUMENTS[kind], KEYS, *wanted, NOW, steps.append)
+    assert steps[:4] == [format, f"made by {entry().id}", "a host attestation", "ours may vouch for this"]
+    assert steps[4].startswith("holds until 2030-01-0")
+    assert steps[5:] == [f"/work{note}", f"workspace-and-network-isolated{note}"]
