@@ -106,3 +106,13 @@ def test_the_terminal_and_the_language_pass_and_a_services_key_never_does():
     host = dict.fromkeys(("TERM", "COLORTERM", "NO_COLOR", "LANG", "LANGUAGE", "TZ"), "1")
     assert environment(settings_of({}), host, {}, {}) == host
     assert environment(settings_of({"env.pass": ["*"]}), {"OPENAI_API_KEY": "hush"}, {}, {}) == {}
+
+
+def test_a_name_alone_is_not_an_empty_value():
+    with pytest.raises(Refusal, match="is not PARAM=VALUE"):
+        filled(ANY, "p")
+
+
+def test_nothing_that_holds_authority_passes_unasked():
+    names = "PATH HOME USER SHELL SSH_AUTH_SOCK DISPLAY XDG_RUNTIME_DIR LD_PRELOAD HTTPS_PROXY GITHUB_TOKEN TERMINFO"
+    assert environment(settings_of({}), dict.fromkeys(("TZ", *names.split()), "1"), {}, {}) == {"TZ": "1"}

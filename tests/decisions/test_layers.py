@@ -4,10 +4,10 @@ import pytest
 
 from policy import ordering
 from policy.effective import REPOSITORY, built_in, combine
-from policy.errors import Code
+from policy.errors import Code, Refusal
 from policy.repository import Repository, confined
 from policy.settings import Settings
-from policy.values import flatten, plain
+from policy.values import anchor, flatten, plain
 from support.decisions import ROOT, command, layer, policy, refused
 
 # Each key with a wider and a narrower value.
@@ -247,3 +247,41 @@ def test_a_default_is_compared_like_a_value_that_was_given():
 def test_a_command_that_states_an_empty_grant_has_none(key):
     session = policy([{key: GRANTS[key][:1]}])
     assert flatten(session.for_command(command({key: []})))[key] == ()
+
+
+def test_a_mask_and_a_commands_paths_are_anchored_like_any_other():
+    own = {"argv": ["true"], "files": {"write": ["out"], "hide": ["~/a"]}}
+    settings = policy([{"files.hide": ["*.pem"], "commands.c": own, "secrets.key": {"file": "~/a"}}]).settings
+    files = settings.commands["c"].files
+    assert (settings.files.hide, files.write) == ((f"{ROOT}/*.pem",), (f"{ROOT}/out",))
+    assert (files.hide, settings.secrets["key"].file) == (("/home/u/a",), "/home/u/a")
+
+
+@pytest.mark.parametrize(
+    "key", ["attestation.socket", "network.ca_bundle", "approvals.ssh_key", "approvals.allowed_signers"]
+)
+def test_what_is_trusted_is_found_in_the_home_directory(key):
+    assert anchor({key: "~/a"}, ROOT, "/home/u") == {key: "/home/u/a"}
+    assert anchor({key: None}, ROOT, "/home/u") == {key: None}
+
+
+def test_a_digest_is_of_all_that_was_given():
+    assert plain(command({"files.read": [], "env": {}})) == {"argv": ["true"], "files": {"read": []}}
+    assert repr(plain((1.0, 1.5, "\udce9"))) == repr([1, 1.5, "\\udce9"])
+
+
+def test_an_entry_keeps_its_own_name():
+    assert set(policy([{"commands.pass": {"argv": ["true"]}}]).settings.commands) == {"pass"}
+
+
+def test_every_layer_that_adds_to_a_grant_is_its_source():
+    given = {"a": ["/a"], "b": [], "c": ["/c"]}
+    layers = [layer({"files.read": paths, "level": "hermetic"}, name) for name, paths in given.items()]
+    joined = combine(ROOT, layers, [], [layer({"named_only": True}, "user lock")])
+    assert list(map(joined.source, ("files.read", "level", "named_only"))) == ["a, c", "c", "user lock"]
+
+
+def test_an_unknown_secret_is_not_echoed():
+    with pytest.raises(Refusal) as caught:
+        policy([{"env.secrets": {"A": "hunter2"}}])
+    assert caught.value.message == "a secret is named that is not defined"

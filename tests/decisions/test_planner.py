@@ -180,3 +180,17 @@ def test_a_named_only_session_executes_only_what_is_listed():
         CLIENT: {"execute"},
         "/usr/node": {"execute"},
     }
+
+
+def test_additions_add_up():
+    def one(name, port):
+        return Additions((Mount("tmpfs", name),), (File(name, ""),), ports=(port,), executables=(name,))
+
+    both = one("/a", 1) | one("/b", 2)
+    assert [each.target for each in (*both.mounts, *both.files)] == ["/a", "/b", "/a", "/b"]
+    assert (both.ports, both.executables) == ((1, 2), ("/a", "/b"))
+
+
+def test_a_plans_digest_covers_each_mount_whatever_its_name():
+    path = "/caf\udce9"
+    assert len({plan.digest for plan in (planned(), planned(read=(path,)), planned(write=(path,)))}) == 3
