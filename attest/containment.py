@@ -53,7 +53,7 @@ def exposure_findings(mounts: list[MountEntry], host: list[MountEntry]) -> Itera
     # By device and place in the filesystem: the name that a mount has inside says nothing of its source.
     for path in ("/", *SYSTEM):
         if holder := _holder(host, path):
-            place = holder.root.rstrip("/") + path.removeprefix(holder.target.rstrip("/"))
+            place = (holder.root.rstrip("/") + path.removeprefix(holder.target.rstrip("/"))) or "/"
             for entry in mounts:
                 if entry.device == holder.device and within(place, entry.root):
                     if entry.writable:

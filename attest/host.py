@@ -76,10 +76,17 @@ def outsider_findings(level: Level, host: Evidence, outside: Evidence) -> Iterat
     for name in ("mnt", "net") if level.private_network else ("mnt",):
         if host.namespaces[name] == outside.namespaces[name]:
             yield f"it shares this machine's {name} namespace"
+    machine = reachable(outside.mounts)
+    # A unit keeps the machine's /dev in its place, as `_is_scratch` allows.
+    devices = {(entry.device, "/dev") for entry in machine if (entry.target, entry.root) == ("/dev", "/")}
     stored = [
-        entry for entry in reachable(host.mounts) if entry.writable and entry.filesystem not in _INTERFACES
+        entry
+        for entry in reachable(host.mounts)
+        if entry.writable
+        and entry.filesystem not in _INTERFACES
+        and (entry.device, entry.target) not in devices
     ]
-    yield from exposure_findings(stored, reachable(outside.mounts))
+    yield from exposure_findings(stored, machine)
 
 
 def netlink_findings(network: Network) -> Iterator[str]:

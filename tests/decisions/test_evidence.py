@@ -143,6 +143,18 @@ def test_no_system_directory_is_written_whole(path):
         assert [*exposure_findings([mount(40, "/x", DISK, root, writable=True)], HOST.mounts[:1])] == found
 
 
+@pytest.mark.parametrize("path", ["/home", "/run", "/sys"])
+def test_nor_is_one_that_is_a_filesystem_of_its_own(path):
+    machine = with_mounts(HOST, mount(4, path, "8:2", parent=1, writable=True))
+    for root, found in (("/a", set()), ("/", {f"the host's {path} is writable at /x"})):
+        sandbox = with_mounts(SANDBOX, mount(40, "/x", "8:2", root, writable=True))
+        assert (
+            attested(sandbox, caller=machine)
+            == {*outsider_findings(Level.NETWORK, sandbox, machine)}
+            == found
+        )
+
+
 @pytest.mark.parametrize(
     ("target", "filesystem", "scratch"),
     [
@@ -168,6 +180,12 @@ def test_what_a_host_may_write_besides_its_own(target, filesystem, scratch):
         (sharing("mnt"), ["it shares this machine's mnt namespace"]),
         (with_mounts(SANDBOX, mount(40, "/x", DISK, filesystem="ext4")), []),
         (remounted(SANDBOX, "/proc", device="0:6", writable=True), []),
+        (remounted(SANDBOX, "/dev", device="0:5", writable=True), []),
+        (with_mounts(SANDBOX, mount(40, "/x", "0:5", writable=True)), ["the host's /dev is writable at /x"]),
+        (
+            remounted(SANDBOX, "/dev", device=DISK, root="/etc", writable=True),
+            ["the host's /etc is writable at /dev"],
+        ),
         (remounted(SANDBOX, "/", writable=True), ["/ is writable"]),
         (with_mounts(SANDBOX, mount(40, "/", "0:60", parent=99, writable=True)), ["/ is writable"]),
     ],
