@@ -1,7 +1,6 @@
 """The ledger's hash chain, and the signed checkpoint that fixes its end."""
 
 import json
-import math
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -150,7 +149,8 @@ def _plain(value: object, depth: int) -> Any:
         return portable(value)
     if value is None or isinstance(value, bool):
         return value
-    if isinstance(value, int | float) and abs(value) <= MAX_EXACT_NUMBER and math.isfinite(value):
+    # NaN and the infinities fail this comparison too.
+    if isinstance(value, int | float) and abs(value) <= MAX_EXACT_NUMBER:
         return value
     if isinstance(value, Mapping | list | tuple) and not depth:
         return "[nested too deeply]"
