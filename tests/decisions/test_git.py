@@ -89,7 +89,7 @@ def test_a_branch_is_held_by_another_work_tree_an_unfinished_merge_or_being_symb
         ({"refs/heads/a": B}, {}, [], [Why.CLASH]),
         ({NEW: B, "refs/tags/new": B}, {}, [NEW], [Why.CLASH]),
         ({f"{NEW}/a": B, NEW: B}, {}, [f"{NEW}/a"], [Why.CLASH]),
-        ({"refs/heads/s": B}, {}, ["refs/heads/s"], []),
+        ({f"{MAIN}2": B}, {}, [f"{MAIN}2"], []),
     ],
 )
 def test_what_stands_in_the_way_of_one_ref_stops_no_other(refs, known, moved, kept):
@@ -105,6 +105,7 @@ def test_a_branch_that_was_wound_back_and_a_new_stash_are_kept_aside():
 
 def test_only_what_both_sides_hold_is_accounted_for():
     assert back(changed({MAIN: B, SIDE: X})).base == changed({MAIN: B})
+    assert followed(changed({MAIN: B, SIDE: B}), changed({MAIN: B, SIDE: X})).base == changed({MAIN: B})
 
 
 @pytest.mark.parametrize(

@@ -124,10 +124,10 @@ def test_what_can_be_granted(path, readable, writable):
     assert refused(planned, write=(path,), **case) is (None if writable else Code.GRANT_INVALID)
 
 
-@pytest.mark.parametrize("root", ["/code/a", "/sys/a", "/proc/1"])
-def test_a_workspace_counts_as_written(root):
+@pytest.mark.parametrize("path", ["/code/a", "/sys/a", "/proc/1"])
+def test_a_workspace_counts_as_written(path):
     assert (
-        refused(planned, workspace=Workspace(Path(root)), floor=(fixed("/code"),)) is Code.WORKSPACE_INVALID
+        refused(planned, workspace=Workspace(Path(path)), floor=(fixed("/code"),)) is Code.WORKSPACE_INVALID
     )
 
 
