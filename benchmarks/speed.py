@@ -184,17 +184,10 @@ def fill(home: Path) -> None:
 def state(base: Path, _: object) -> None:
     empty, full = make_home(base / "empty"), make_home(base / "full")
     fill(full)
-    with Timer(empty) as one, Timer(full) as other, session(empty) as first, session(full) as second:
-        found = medians(
-            {
-                "run, empty state": partial(one, GOVERN, "run", "--", "true"),
-                "run, 100,000 entries and 10,000 outputs": partial(other, GOVERN, "run", "--", "true"),
-                "exec, empty state": partial(first, "govern", "exec", "echo"),
-                "exec, 100,000 entries and 10,000 outputs": partial(second, "govern", "exec", "echo"),
-            }
-        )
-    for name in ("run", "exec"):
-        ratio(found, f"{name}, 100,000 entries and 10,000 outputs", f"{name}, empty state")
+    for enter, argv in ((Timer, (GOVERN, "run", "--", "true")), (session, ("govern", "exec", "echo"))):
+        with enter(empty) as one, enter(full) as other:
+            few, many = f"{argv[1]}, empty state", f"{argv[1]}, 100,000 entries and 10,000 outputs"
+            ratio(medians({few: partial(one, *argv), many: partial(other, *argv)}), many, few)
 
 
 def main() -> None:
