@@ -101,8 +101,9 @@ def witness(evidence: Evidence, boot_id: str, now: datetime, lifetime: timedelta
     return {
         "boot_id": boot_id,
         "process": {"pid": evidence.pid, "started": evidence.started},
-        "issued_at": now.isoformat(),
-        "expires_at": (now + lifetime).isoformat(),
+        # No finer than the ledger's times, or a verdict could seem older than its attestation.
+        "issued_at": now.isoformat(timespec="milliseconds"),
+        "expires_at": (now + lifetime).isoformat(timespec="milliseconds"),
         "observed": {
             "namespaces": dict(evidence.namespaces),
             "mounts": {portable(entry.target): "rw" if entry.writable else "ro" for entry in evidence.mounts},

@@ -52,6 +52,11 @@ def test_it_holds_from_its_issue_up_to_its_expiry():
     assert code_of(signed(), now=NOW - tick) == code_of(signed(), now=NOW + LIFETIME) == "EXPIRED"
 
 
+def test_it_holds_at_the_millisecond_that_the_ledger_gives_its_verdict():
+    payload = state(CHALLENGE, SANDBOX, "boot", "embedded", NOW + timedelta(microseconds=999))
+    assert verified(seal(payload, KEY).encode(), NOW)
+
+
 @pytest.mark.parametrize(
     ("fields", "code"),
     [
