@@ -29,7 +29,7 @@ def test_the_record_and_the_output_are_whole(person):
     succeed(person, "report", "last", "--out", person.home / "report.html")
     assert "echo once" in (person.home / "report.html").read_text()
     assert succeed(person, "output", "cat", "23f90f8b2c3a").split() == [str(n + 1) for n in range(5000)]
-    approvals = person.json("approvals", "list", "--all")["approvals"]
+    approvals = person.json("approvals", "list")["approvals"]
     states = {approval["argv"][1]: approval["state"] for approval in approvals}
     assert states == {"once": "consumed", "never": "denied", "open": "void"}
     assert "operator" in succeed(person, "attest", "keys", "list")

@@ -56,7 +56,7 @@ class Shell:
 
     def __init__(self, person, *flags, **options):
         self.process = person.spawn(GOVERN, "run", *flags, "--", "sh", stdin=subprocess.PIPE, **options)
-        self._person = person
+        self._workspace = person.workspace
         self("true")
 
     def __call__(self, script):
@@ -65,11 +65,11 @@ class Shell:
 
     def unseen(self, script):
         """Run a script with govern suspended. It is sent beforehand, since govern carries the input."""
-        wait = "echo status 0; until rm .go 2>/dev/null; do sleep 0.02; done"
+        wait = "echo status 0; until [ -e .go ]; do sleep 0.02; done; rm -f .go"
         print(f'{wait}; {{ {script}\n}}; echo "status $?"', file=self.process.stdin, flush=True)
         self._answer(wait)
         self.process.send_signal(signal.SIGSTOP)
-        self._person.write(".go", "")
+        (self._workspace / ".go").write_text("")
         self._answer(script)
 
     def _answer(self, script):
