@@ -1,10 +1,12 @@
 """Envelopes as anyone might send them, and statements as a faulty holder of a trusted key might sign them."""
 
+import base64
 import contextlib
 import json
 from datetime import UTC, datetime, timedelta
 
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
+from msgspec.structs import replace
 
 from attest.chain import START, draft
 from attest.document import check_document
@@ -42,7 +44,12 @@ REQUESTS = [encode_request(CHALLENGE)]
 
 def _claim(document):
     with contextlib.suppress(Breach):
-        return check_document(document, KEYS, None, None, NOW).claim
+        claim = check_document(document, KEYS, None, None, NOW).claim
+        if claim.kind != "tiber":
+            return claim
+        # Base64 has spare bits, so one signature has several spellings.
+        signature = base64.b64decode(claim.content.signature)
+        return replace(claim, content=replace(claim.content, signature=signature))
 
 
 def verified(document):
