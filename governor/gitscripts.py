@@ -14,7 +14,9 @@ from typing import TYPE_CHECKING, Any
 import adapters.git
 from adapters.git.host import HostRepository
 from adapters.git.private import PrivateDirectory
+from adapters.git.stale import LockNote
 from adapters.storage.files import private_directory
+from governor.execution import INTERNAL_SECONDS
 from policy.errors import Code, Refusal
 from policy.gitrefs import Report, parse_report
 from policy.plan import INSIDE, Additions, Mount
@@ -29,15 +31,18 @@ PRIVATE = f"{INSIDE}/git/private"
 _HANDED = f"{INSIDE}/git/in"
 _SOURCES = Path(adapters.git.__file__).with_name("scripts")
 MAX_REASON = 600
+# A higher status means a signal, which may have left git no time to tidy.
+_GIT_DIED = 128
 
 
 class Scripts:
-    """`handed` is a directory that the scripts can read."""
+    """`handed` is a directory that the scripts can read. `locks` names the refs that one may change."""
 
     def __init__(self, run: "Run", host: HostRepository, handed: Path) -> None:
         self._run = run
         self._host = host
         self.handed = handed
+        self._note = LockNote(handed.parent, INTERNAL_SECONDS)
         self.git_dir = str(HOST / host.git_dir.relative_to(host.common_dir))
         self.hand("format", [host.format])
         (handed / "empty").mkdir()
@@ -45,19 +50,31 @@ class Scripts:
     def hand(self, name: str, lines: Iterable[str]) -> None:
         (self.handed / name).write_bytes(os.fsencode("".join(f"{line}\n" for line in lines)))
 
-    def on_host(self, name: str, *args: str, mounts: Sequence[Mount] = (), **options: Any) -> Report:
+    def on_host(
+        self, name: str, *args: str, locks: Sequence[str], mounts: Sequence[Mount] = (), **options: Any
+    ) -> Report:
+        self._announce(self._host.common_dir, self._host.files_of(locks))
         host = Mount("bind", HOST, str(self._host.common_dir), True, "the host's git directory")
         return self._call(name, args, Additions((host, *mounts)), options)
 
-    def on_private(self, private: PrivateDirectory, name: str, *args: str, **options: Any) -> Report:
+    def on_private(
+        self, private: PrivateDirectory, name: str, *args: str, locks: Sequence[str] = (), **options: Any
+    ) -> Report:
+        self._announce(private.path, locks)
         mounts = (host_mask(self._run.workspace), *private.mounts(PRIVATE))
         return self._call(name, (PRIVATE, *args), Additions(mounts), options)
+
+    def _announce(self, base: Path, files: Sequence[str]) -> None:
+        self._note.clear_locks()
+        self._note.write(base, files)
 
     def _call(self, name: str, args: Sequence[str], additions: Additions, options: dict[str, Any]) -> Report:
         self.hand(name, [(_SOURCES / f"{part}.sh").read_text() for part in ("prelude", name)])
         additions |= Additions((Mount("bind", _HANDED, str(self.handed), reason="govern's git script"),))
         argv = ["sh", f"{_HANDED}/{name}", *args]
         done = self._run.internal(argv, additions=additions, read=self._lenders(), **options)
+        if 0 <= done.returncode <= _GIT_DIED:
+            self._note.discard()
         if done.returncode:
             said = " ".join(os.fsdecode(done.stderr[:MAX_REASON]).split())
             raise Refusal(

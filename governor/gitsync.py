@@ -9,6 +9,7 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from adapters.git.private import Memory, PrivateDirectory
+from adapters.git.stale import PACKED_REFS
 from governor.gitscripts import HOST, Scripts, scripts_for
 from policy.errors import Code, Refusal
 from policy.events import Kind
@@ -137,7 +138,7 @@ class Sync:
             options = {"stdin": bundle.fileno()}
         arguments = (scripts.git_dir, HOST, self.host.pin, memory.pin, unpack)
         memory.pack_print = self.host.pack_fingerprint()
-        report = scripts.on_host("survey", *arguments, mounts=(), **options)
+        report = scripts.on_host("survey", *arguments, locks=[self.host.pin], mounts=(), **options)
         memory.pin = "".join(filter(is_oid, report["pin"]))
         memory.pin_is_loose = self.host.is_loose(memory.pin)
         memory.gitlinks, memory.tracked = parse_entries(report)
@@ -159,7 +160,8 @@ class Sync:
             refs = {portable(move.ref): move.new for move in moves} | ({HEAD: portable(head)} if head else {})
             self._run.record(Kind.SYNC, refs=refs)
             _hand_moves(scripts, [], [*moves, *superseded])
-            scripts.on_host("apply", scripts.git_dir, head, host.commit or "", change.result.commit or "")
+            commits = (host.commit or "", change.result.commit or "")
+            scripts.on_host("apply", scripts.git_dir, head, *commits, locks=_locks([*moves, *superseded]))
         news = self.news
         for move in change.moves:
             news.moved[move.ref] = move._replace(old=news.moved.get(move.ref, move).old)
@@ -203,7 +205,9 @@ class Sync:
                 _hand_moves(scripts, deletions, [move for move in change.moves if move.new], checked=not idle)
                 commits = (inside.commit or "", result.commit or "")
                 flags = (index, memory.host.staged, "tidy" if idle else "", self.private.modules)
-                copied = bool(scripts.on_private(self.private, "follow", head, *commits, *flags)["copied"])
+                locks = [*_locks(change.moves), *dict(links)]
+                report = scripts.on_private(self.private, "follow", head, *commits, *flags, locks=locks)
+                copied = bool(report["copied"])
             if index != "keep":
                 memory.index_print = self.private.index_fingerprint() if idle and copied else ""
             if idle:
@@ -250,6 +254,12 @@ def _superseded(memory: Memory, change: Change, facts: Facts) -> list[Move]:
         and facts.leads_to(oid, kept.oid)
         and change.result.refs.get(kept_name(kept.ref, oid)) == oid
     ]
+
+
+def _locks(moves: list[Move]) -> list[str]:
+    """Git locks HEAD along with its branch, and the packed refs to delete one."""
+    deletes = not all(move.new for move in moves)
+    return [*(move.ref for move in moves), HEAD, *([PACKED_REFS] if deletes else [])]
 
 
 def _hand_host_tips(scripts: Scripts, memory: Memory) -> None:

@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Mapping
+from functools import partial
 from pathlib import Path
 
 from adapters.git.host import HostRepository
 from adapters.git.locks import turn
-from adapters.git.owned import Owned, OwnedWorktrees, delete_tree, not_ours
+from adapters.git.owned import Owned, OwnedWorktrees, delete_tree
 from adapters.git.private import PrivateDirectory, state_of
-from adapters.storage.files import private_directory
 from adapters.storage.places import Places
 from adapters.storage.runs import live_runs
 from governor.configuration import load_policy
@@ -18,6 +18,7 @@ from governor.hiding import hidden_paths
 from governor.run import Run
 from policy.effective import Policy
 from policy.errors import Code, Refusal
+from policy.gitrefs import BRANCHES
 from policy.gitsync import RECOVERY
 from policy.levels import Level
 from policy.plan import Mount
@@ -53,7 +54,7 @@ def enter_worktree(run: Run, name: str) -> Workspace:
                     f"this repository has {len(known)} of govern's worktrees, and `git.max_worktrees` is {quota}",
                     hint="see `govern worktree list`, and `govern worktree remove` one",
                 )
-            worktrees.mark(_check_out(run, host, folder, path))
+            worktrees.make(path, partial(_check_out, run, host, folder, path))
             run.tell(f"made the worktree {path} on the branch govern/{name}")
         return worktrees.workspace(worktrees.all()[name])
 
@@ -105,19 +106,11 @@ def repository(workspace: Workspace) -> HostRepository:
     )
 
 
-def _check_out(run: Run, host: HostRepository, folder: Path, path: Path) -> str:
-    try:
-        (private_directory(path.parent) / path.name).mkdir()
-    except FileExistsError:
-        raise not_ours(path) from None
-    mount = Mount("bind", str(path), str(path), True, "the new worktree")
-    try:
-        with scripts_for(run, host, folder) as scripts:
-            arguments = (scripts.git_dir, HOST, str(host.common_dir), str(path), f"govern/{path.name}")
-            return scripts.on_host("checkout", *arguments, mounts=[mount])["id"][0]
-    except BaseException:
-        delete_tree(path)
-        raise
+def _check_out(run: Run, host: HostRepository, folder: Path, path: Path, draft: Path) -> str:
+    mount, branch = Mount("bind", str(path), str(draft), True, "the new worktree"), f"govern/{path.name}"
+    with scripts_for(run, host, folder) as scripts:
+        arguments = (scripts.git_dir, HOST, str(host.common_dir), str(path), branch)
+        return scripts.on_host("checkout", *arguments, locks=[BRANCHES + branch], mounts=[mount])["id"][0]
 
 
 def _save(run: Run, sync: Sync, owned: Owned) -> None:
@@ -126,7 +119,8 @@ def _save(run: Run, sync: Sync, owned: Owned) -> None:
     unsaved = [path for path in hidden if path.is_relative_to(owned.path)]
     sync.sync(idle=True, crashed=True)
     with scripts_for(run, sync.host, sync.private.folder) as scripts:
-        report = scripts.on_private(sync.private, "save", str(owned.path), RECOVERY + owned.name)
+        ref = RECOVERY + owned.name
+        report = scripts.on_private(sync.private, "save", str(owned.path), ref, locks=[ref])
     nested = (owned.path / link.replace("\1", "\n") for link in report["gitlink"])
     unsaved += [path for path in nested if os.path.lexists(path / ".git")]
     if unsaved:

@@ -16,6 +16,7 @@ from adapters.storage.places import path_key
 from policy import gitconfig
 from policy.gitconfig import Setting
 from policy.gitrefs import PINS
+from policy.gitsync import HEAD
 from policy.workspace import Workspace
 
 MAX_INDEX_BYTES = 32 * 1024 * 1024
@@ -49,6 +50,13 @@ class HostRepository(Struct, frozen=True, dict=True):
     @property
     def pin(self) -> str:
         return PINS + path_key(self.root)[:16]
+
+    def files_of(self, refs: Iterable[str]) -> list[str]:
+        """What git may lock to change `refs`, beneath the common directory."""
+        own = self.git_dir.relative_to(self.common_dir)
+        if is_plain(self.common_dir, "reftable"):
+            return [str(folder / "reftable/tables.list") for folder in {PurePath(), own}]
+        return [str(own / ref) if ref == HEAD else ref for ref in refs]
 
     def lenders(self) -> list[Path]:
         """The directories that it borrows objects from."""

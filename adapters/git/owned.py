@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from collections.abc import Callable
 from pathlib import Path
 
 from msgspec import Struct
@@ -10,6 +11,7 @@ from msgspec import Struct
 from adapters.git.beneath import is_plain, opened
 from adapters.git.config import read_text
 from adapters.git.workspace import find_workspace
+from adapters.storage.files import private_directory
 from adapters.storage.places import Places, path_key
 from policy.errors import Code, Refusal
 from policy.gitrefs import BRANCHES, is_ref
@@ -52,7 +54,7 @@ class OwnedWorktrees:
     def all(self) -> dict[str, Owned]:
         found = {}
         for mark in sorted(self._common.glob(f"worktrees/*/{_MARK}")):
-            path = Path(read_text(mark.with_name("gitdir")).strip()).parent
+            path = _path_in(mark.parent)
             if (
                 path.parent == self.folder
                 and _NAME.fullmatch(path.name)
@@ -67,13 +69,37 @@ class OwnedWorktrees:
             raise not_ours(owned.path)
         return workspace
 
-    def mark(self, record: str) -> None:
-        with opened(self._common, Path("worktrees", record)) as git_dir:
-            (git_dir / _MARK).touch(exist_ok=False)
+    def make(self, path: Path, check_out: Callable[[Path], str]) -> None:
+        """`check_out` fills a draft that stands for `path`, and names git's record. Only a whole one gets the name."""
+        if os.path.lexists(path):
+            raise not_ours(path)
+        draft = private_directory(self.folder) / f".{path.name}.draft"
+        self._drop(draft, path)
+        draft.mkdir()
+        try:
+            with opened(self._common, Path("worktrees", check_out(draft))) as git_dir:
+                (git_dir / _MARK).touch(exist_ok=False)
+            draft.rename(path)
+        finally:
+            self._drop(draft, path)
+
+    def _drop(self, draft: Path, path: Path) -> None:
+        if not draft.exists():
+            return
+        for record in self._common.glob("worktrees/*/"):
+            # Git makes a record before it writes the path there.
+            blank = record.name == path.name and not read_text(record / "gitdir")
+            if blank or _path_in(record) == path:
+                self.forget(Owned(path.name, path, record))
+        delete_tree(draft)
 
     def forget(self, owned: Owned) -> None:
         with opened(self._common, "worktrees") as records:
             shutil.rmtree(records / owned.git_dir.name)
+
+
+def _path_in(record: Path) -> Path:
+    return Path(read_text(record / "gitdir").strip()).parent
 
 
 def not_ours(path: Path) -> Refusal:

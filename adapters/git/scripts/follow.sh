@@ -1,9 +1,11 @@
 # In the private directory: repeat what the host has done. `$index` is keep, carry or copy.
 private=$1 head=$2 from=$3 to=$4 index=$5 host_staged=$6 tidy=$7 modules=$8
 export GIT_DIR="$private"
+break_own_lock "$private/index"
 if [ -n "$tidy" ]; then
     # No session is running, so these were left by a git that was killed.
     find "$private/" -name objects -prune -o -name '*.lock' -type f -exec rm -f {} +
+    rm -f "$private/packed-refs.new" "$private/objects/maintenance.lock"
 fi
 if [ -d "$in/seed" ]; then
     rm -f "$private/shallow"

@@ -71,12 +71,14 @@ carry_index() (
         git read-tree -i --reset "$(or_empty "$2")"
 )
 
-# Take git's own lock on the index $1, marked so that it can be told from git's if this script is killed.
+# Take git's own lock on the index $1. It appears with its mark, which tells it from git's if this script is killed.
 MARK="held by govern"
 lock_index() {
     tries=0
-    until (set -C && echo "$MARK" >"$1.lock") 2>/dev/null; do
+    echo "$MARK" >"$1.govern"
+    until mv -nT "$1.govern" "$1.lock" 2>/dev/null && [ ! -e "$1.govern" ]; do
         if [ $((tries += 1)) -gt 20 ]; then
+            rm -f "$1.govern"
             echo "index.lock exists: another git command is running, or one crashed" >&2
             exit 1
         fi
@@ -88,9 +90,8 @@ lock_index() {
 
 # One script at a time works on a git directory, so a marked lock on the index $1 has no holder.
 break_own_lock() {
-    if [ -f "$1.lock" ] && read -r mark <"$1.lock" && [ "$mark" = "$MARK" ]; then
-        rm -f "$1.govern" "$1.lock"
-    fi
+    if [ -e "$1.govern" ] || [ -L "$1.govern" ]; then rm -f "$1.govern"; fi
+    if [ -f "$1.lock" ] && read -r mark <"$1.lock" && [ "$mark" = "$MARK" ]; then rm -f "$1.lock"; fi
 }
 
 # Make $1 the index. It takes the time of $2, its source: by that git knows which entries are too recent to trust.
