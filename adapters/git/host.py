@@ -11,6 +11,7 @@ from msgspec import Struct
 
 from adapters.git.beneath import MAX_DEPTH, fingerprint, is_plain, opened
 from adapters.git.config import read_text, repository_settings
+from adapters.git.stale import TABLES
 from adapters.storage.files import read_bounded
 from adapters.storage.places import path_key
 from policy import gitconfig
@@ -55,7 +56,7 @@ class HostRepository(Struct, frozen=True, dict=True):
         """What git may lock to change `refs`, beneath the common directory."""
         own = self.git_dir.relative_to(self.common_dir)
         if is_plain(self.common_dir, "reftable"):
-            return [str(folder / "reftable/tables.list") for folder in {PurePath(), own}]
+            return [str(folder / TABLES) for folder in {PurePath(), own}]
         return [str(own / ref) if ref == HEAD else ref for ref in refs]
 
     def lenders(self) -> list[Path]:

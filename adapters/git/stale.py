@@ -3,12 +3,13 @@
 import contextlib
 import os
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path, PurePath
 
 from adapters.git.beneath import opened
 
 PACKED_REFS = "packed-refs"
+TABLES = "reftable/tables.list"
 # A git that is alive lets go of a ref within milliseconds.
 PATIENCE_SECONDS = 1
 
@@ -32,11 +33,10 @@ class LockNote:
             return
         first, *names = os.fsdecode(self._path.read_bytes()).split("\0")
         base, since = Path(first), self._path.stat().st_mtime
-        # Git removes the lock of the packed refs last, too.
-        files = [f"{PACKED_REFS}.new"] * (PACKED_REFS in names) + [f"{name}.lock" for name in names]
         found = {
             file: seen
-            for file in map(PurePath, files)
+            for name in names
+            for file in _locks_for(base, name)
             if (seen := _sighting(base, file)) and 0 <= seen[1] - since <= self._script_seconds
         }
         if found:
@@ -46,6 +46,15 @@ class LockNote:
                 with contextlib.suppress(OSError), opened(base, file.parent) as parent:
                     (parent / file.name).unlink()
         self.discard()
+
+
+def _locks_for(base: Path, name: str) -> Iterator[PurePath]:
+    if name == PACKED_REFS:
+        yield PurePath(f"{name}.new")
+    if name.endswith(TABLES):
+        # Any change may go on to merge tables, and lock each.
+        yield from (lock.relative_to(base) for lock in (base / name).parent.glob("*.ref.lock"))
+    yield PurePath(f"{name}.lock")
 
 
 def _sighting(base: Path, file: PurePath) -> tuple[int, float] | None:

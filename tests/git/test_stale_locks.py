@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from adapters.git.stale import PACKED_REFS, LockNote
+from adapters.git.stale import PACKED_REFS, TABLES, LockNote
 from support.kernel import descendants, gone, named
 from support.person import eventually
 from support.repositories import Shell, commit, inside, on_host, subjects
@@ -80,19 +80,21 @@ def test_a_worktree_whose_making_was_cut_short_is_made_again(dev, point, how):
 
 def test_only_a_lock_that_the_killed_script_could_have_taken_is_cleared(tmp_path, monkeypatch):
     base, outside = tmp_path / "git", tmp_path / "outside"
-    base.mkdir()
+    (base / "reftable").mkdir(parents=True)
     outside.mkdir()
     (base / "link").symlink_to(outside)
     note = LockNote(tmp_path, 300)
-    note.write(base, ["ours", "earlier", "later", "retaken", "link/behind", PACKED_REFS])
+    note.write(base, ["ours", "earlier", "later", "retaken", "link/behind", PACKED_REFS, TABLES])
     since = (tmp_path / "locking").stat().st_mtime
     others = {"earlier.lock": -1, "later.lock": 301, "retaken.lock": 1, "unnamed.lock": 1, "ours": 1}
-    for name, age in {**others, "ours.lock": 1, "packed-refs.new": 1, "link/behind.lock": 1}.items():
+    ours = ["ours.lock", "packed-refs.new", "reftable/tables.list.lock", "reftable/1.ref.lock"]
+    for name, age in (others | dict.fromkeys([*ours, "link/behind.lock"], 1)).items():
         (base / name).touch()
         os.utime(base / name, (since + age, since + age))
     monkeypatch.setattr(time, "sleep", lambda _: os.utime(base / "retaken.lock", (since + 2, since + 2)))
     note.clear_locks()
-    assert (set(os.listdir(base)), os.listdir(outside)) == ({*others, "link"}, ["behind.lock"])
+    assert {path.name for path in base.rglob("*")} == {*others, "link", "reftable"}
+    assert os.listdir(outside) == ["behind.lock"]
 
 
 @pytest.mark.slow
