@@ -117,6 +117,15 @@ def test_an_echo_is_redacted_from_the_status_the_headers_and_the_body():
     assert (sent.get_all("Accept-Encoding"), sent["Range"]) == (["identity"], None)
 
 
+@pytest.mark.parametrize("echo", [rb"a%2fb%2bc%3d", rb"a/b\u002Bc=", rb"a/b+c\u003d"])
+def test_an_echo_is_redacted_as_other_libraries_escape_it(echo):
+    with (
+        Site(lambda handler: handler.reply(echo)) as site,
+        Harness(site, service=LOCAL, key=b"a/b+c=") as api,
+    ):
+        assert api.call("/").text == "[redacted]"
+
+
 def test_an_echo_is_redacted_across_chunks():
     pieces = [bytes([byte]) for byte in b"<" + KEY + b"> sk-"]
     with Site(lambda handler: handler.stream(pieces)) as site, Harness(site, service=LOCAL) as api:
