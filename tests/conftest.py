@@ -1,6 +1,7 @@
 import contextlib
 import os
 import pwd
+import signal
 import subprocess
 import tempfile
 from pathlib import Path
@@ -10,6 +11,13 @@ import pytest
 from support.person import ORDINARY, Person
 
 ACCOUNTS = ["root", ORDINARY] if os.geteuid() == 0 else [pwd.getpwuid(os.geteuid()).pw_name]
+
+
+def pytest_configure():
+    # Under `nohup` or `&` these are ignored, and govern would pass that on to each program.
+    for number in (signal.SIGHUP, signal.SIGINT, signal.SIGQUIT):
+        if signal.getsignal(number) == signal.SIG_IGN:
+            signal.signal(number, lambda *_: None)
 
 
 @contextlib.contextmanager
