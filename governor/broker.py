@@ -5,8 +5,6 @@ import contextlib
 import importlib
 import os
 import socket
-import threading
-import time
 from collections.abc import Iterator
 from functools import cache
 from types import ModuleType
@@ -27,19 +25,15 @@ if TYPE_CHECKING:
     from governor.run import Run
 
 MAX_CLIENTS = 128
-REQUESTS_PER_SECOND = 200
-BURST = 1000
 
 
 @contextlib.contextmanager
 def serving(run: "Run", listener: socket.socket, session: Live) -> Iterator[None]:
-    rate = _Rate()
-
     def serve(client: socket.socket) -> None:
         # An abstract address, used where there is no sandbox, is open to every account.
         if peer_credentials(client)[1] == os.geteuid():
             call = Call(run, client)
-            call.send(b"x", bytes([_answer(call, rate)]))
+            call.send(b"x", bytes([_answer(call)]))
 
     with contextlib.closing(Acceptor(listener, serve, MAX_CLIENTS)):
         try:
@@ -48,12 +42,12 @@ def serving(run: "Run", listener: socket.socket, session: Live) -> Iterator[None
             session.end()
 
 
-def _answer(call: Call, rate: "_Rate") -> int:
+def _answer(call: Call) -> int:
     name = ""
     try:
         call.read_request()
         name, *rest = call.argv or ["--help"]
-        rate.admit()
+        call.run.rate.admit()
         if name in ("-h", "--help"):
             raise _Help(_overview())
         module, parser = _command(name)
@@ -123,24 +117,3 @@ class _Parser(argparse.ArgumentParser):
 
     def error(self, message: str) -> NoReturn:
         raise Refusal(Code.USAGE, message[:500], hint=f"see `{self.prog} --help`")
-
-
-class _Rate:
-    def __init__(self) -> None:
-        self._tokens = float(BURST)
-        self._filled = time.monotonic()
-        self._lock = threading.Lock()
-
-    def admit(self) -> None:
-        with self._lock:
-            now = time.monotonic()
-            self._tokens = min(BURST, self._tokens + (now - self._filled) * REQUESTS_PER_SECOND)
-            self._filled = now
-            if self._tokens < 1:
-                raise Refusal(
-                    Code.RATE_LIMITED,
-                    f"more than {REQUESTS_PER_SECOND} requests a second",
-                    hint="wait a moment, then try again",
-                    retryable=True,
-                )
-            self._tokens -= 1

@@ -205,6 +205,7 @@ def call_tool(run: Run, name: str, arguments: dict[str, Any], pending: Pending) 
         hint = f"{name} takes {', '.join(_TOOLS[name].__struct_fields__) or 'no arguments'}"
         return Reply(spell_out(Refusal(Code.USAGE, str(error), hint=hint)), failed=True)
     try:
+        run.rate.admit()
         return tool.call(run, pending)
     except Exception as error:
         refusal = as_refusal(error)
@@ -215,6 +216,7 @@ def call_tool(run: Run, name: str, arguments: dict[str, Any], pending: Pending) 
 
 def _hook(run: Run, arguments: dict[str, Any]) -> Reply:
     try:
+        run.rate.admit()
         return Reply(json.dumps(respond(run, CODEX, parse_event(json.dumps(arguments).encode()))))
     except Refusal as refusal:
         return Reply(json.dumps(denied(spell_out(run.journal.deny(refusal)))))

@@ -25,6 +25,7 @@ from governor.job import Job
 from governor.journal import Journal
 from governor.launch import Launcher
 from governor.proof import Proof
+from governor.rate import Rate
 from governor.streams import STDIO, Streams
 from governor.summary import denial_summary
 from governor.survey import Prepared, Survey
@@ -63,6 +64,7 @@ class Run:
         self.home = places.of_workspace(workspace.root) / "home"
         self.started = time.monotonic()
         self.spending = Spending()
+        self.rate = Rate()
         self.ending: tuple[str, int] = ("exited", 0)
         # Whatever must end with the run. It is unwound while sandboxes can still be started.
         self.cleanup = contextlib.ExitStack()

@@ -7,9 +7,12 @@ import anyio
 import pytest
 
 from adapters.hosts import mcp as wire
+from adapters.hosts.codex import HOOK_TOOL
 from governor.mcp_tools import listing
+from governor.rate import BURST
 from policy.digest import digest_json
 from policy.tools import OWN_TOOLS
+from support.faults import without_refill
 from support.person import GOVERN, eventually
 
 COMMANDS = """
@@ -120,6 +123,19 @@ def test_a_cancelled_request_is_resumed_by_the_same_call(person):
 
     session = person.start("run", "--", "govern", "mcp", stdin=subprocess.PIPE, bufsize=1)
     assert [waiting(1)] == [waiting(2)] == pending()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("tool", "sign"), [("list_commands", '"isError":true'), (HOOK_TOOL, "deny")])
+def test_a_flood_of_calls_is_refused(person, tool, sign):
+    def answer(request):
+        session.stdin.write(message("tools/call", request, name=tool))
+        return session.stdout.readline()
+
+    env = without_refill(person)
+    session = person.start("run", "--", "govern", "mcp", stdin=subprocess.PIPE, bufsize=1, env=env)
+    assert "RATE_LIMITED" not in answer("first")
+    assert sign in next(line for line in map(answer, range(BURST)) if "RATE_LIMITED" in line)
 
 
 def test_the_listing_changes_only_on_purpose():

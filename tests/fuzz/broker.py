@@ -7,6 +7,7 @@ from unittest.mock import patch
 from fuzz.wire import Wire
 from governor import broker
 from governor.call import Call
+from governor.rate import Rate
 from policy.errors import Code, Refusal
 
 
@@ -55,11 +56,11 @@ def argv(data):
         return SimpleNamespace(__doc__=module.__doc__, handle=lambda call, arguments: 0), parser
 
     journal = SimpleNamespace(deny=lambda refusal: refusals.append(refusal) or refusal)
-    call = Call(SimpleNamespace(journal=journal), Wire(frame(b"a", data)))
+    call = Call(SimpleNamespace(journal=journal, rate=Rate()), Wire(frame(b"a", data)))
     said = []
     call.streams = type(call.streams)(said.append, said.append)
     with patch.object(broker, "_command", parsed_only):
-        status = broker._answer(call, broker._Rate())
+        status = broker._answer(call)
     for refusal in refusals:
         assert refusal.code in (Code.USAGE, Code.OUTSIDE_ONLY, Code.REQUEST_INVALID), refusal.message
     assert bool(status) == bool(refusals)

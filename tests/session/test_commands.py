@@ -1,12 +1,16 @@
 """Named commands, from outside and through the broker."""
 
+import contextlib
 import json
 import subprocess
+import time
 
 import pytest
 
-from governor.broker import BURST
 from governor.call import MAX_FRAME
+from governor.rate import BURST, REQUESTS_PER_SECOND, Rate
+from policy.errors import Refusal
+from support.faults import without_refill
 from support.kernel import gone, named
 from support.person import PYTHON, assert_refused, eventually
 
@@ -114,10 +118,25 @@ too_large = b"a" + ({MAX_FRAME} + 1).to_bytes(4, "big")
 for data in (b"GET / HTTP/1.1", b"a", too_large, frame(b"x" * 9)[:-1], frame(bytes(5000))):
     print(b"REQUEST_INVALID" in ask(data))
 print(b"workspace" in ask(frame(b"/nowhere\\0status"), [0, 1]))
-print(any(b"RATE_LIMITED" in ask(frame(b"/\\0--help")) for _ in range({BURST} * 20)))
+print(any(b"RATE_LIMITED" in ask(frame(b"/\\0--help")) for _ in range({BURST})))
 """
-    result = person.govern("run", "--", PYTHON, "-c", script)
+    result = person.govern("run", "--", PYTHON, "-c", script, env=without_refill(person))
     assert result.stdout.split() == ["True"] * 7, result.stderr
+
+
+def test_requests_are_admitted_again_as_time_passes(monkeypatch):
+    def admitted_at(second):
+        monkeypatch.setattr(time, "monotonic", lambda: second)
+        count = 0
+        with contextlib.suppress(Refusal):
+            while count <= BURST:
+                rate.admit()
+                count += 1
+        return count
+
+    monkeypatch.setattr(time, "monotonic", lambda: 0)
+    rate = Rate()
+    assert [admitted_at(second) for second in (0, 1, 1000)] == [BURST, REQUESTS_PER_SECOND, BURST]
 
 
 @pytest.mark.parametrize(

@@ -16,6 +16,12 @@ params.word = { type = "pattern", pattern = "[a-z0-9-]+" }
 """
 
 
+def without_refill(person):
+    """An environment in which a session has only its burst of requests, so that a flood need not outrun the clock."""
+    hook = "import governor.rate\ngovernor.rate.REQUESTS_PER_SECOND = 0\n"
+    return {"PYTHONPATH": str(person.write(person.home / "hook/sitecustomize.py", hook).parent)}
+
+
 def marks(workspace):
     path = workspace / "marks"
     return path.read_text().split() if path.exists() else []

@@ -1,0 +1,30 @@
+"""How often a session may ask for something, through the thin client and MCP together."""
+
+import threading
+import time
+
+from policy.errors import Code, Refusal
+
+REQUESTS_PER_SECOND = 200
+BURST = 1000
+
+
+class Rate:
+    def __init__(self) -> None:
+        self._tokens = float(BURST)
+        self._filled = time.monotonic()
+        self._lock = threading.Lock()
+
+    def admit(self) -> None:
+        with self._lock:
+            now = time.monotonic()
+            self._tokens = min(BURST, self._tokens + (now - self._filled) * REQUESTS_PER_SECOND)
+            self._filled = now
+            if self._tokens < 1:
+                raise Refusal(
+                    Code.RATE_LIMITED,
+                    f"more than {REQUESTS_PER_SECOND} requests a second",
+                    hint="wait a moment, then try again",
+                    retryable=True,
+                )
+            self._tokens -= 1
