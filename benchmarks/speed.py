@@ -126,7 +126,7 @@ def calls(base: Path, peers: Mapping[str, list[str]]) -> None:
                 },
                 "govern run": partial(host, GOVERN, "run", "--", "true"),
                 "govern exec": call,
-                "govern exec, back to back": lambda: [call() for _ in range(3)][-1],
+                "govern exec, back to back": lambda: statistics.mean([call() for _ in range(12)][2:]),
                 "python -c pass": partial(inside, PYTHON, "-c", "pass"),
                 "govern hook": lambda: inside(
                     *("govern", "hook", "claude"),

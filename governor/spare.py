@@ -13,6 +13,8 @@ from policy.plan import Plan
 # Long enough for the last command's answer to leave first.
 HEAD_START_SECONDS = 0.004
 
+_Make = Callable[[], AbstractContextManager[Sandbox]]
+
 
 class Spare:
     """It has run nothing, and is corroborated and attested only when it is used."""
@@ -22,10 +24,10 @@ class Spare:
         self._waiting: _Waiting | None = None
         self._closed = False
 
-    def prepare(self, plan: Plan, make: Callable[[], AbstractContextManager[Sandbox]]) -> None:
+    def prepare(self, plan: Plan, make: _Make, delay: float = HEAD_START_SECONDS) -> None:
         with self._lock:
             if not (self._closed or (self._waiting and self._waiting.plan == plan)):
-                self._waiting = _Waiting(plan, make, replaces=self._waiting)
+                self._waiting = _Waiting(plan, make, delay, replaces=self._waiting)
 
     def take(self, plan: Plan, owner: ExitStack) -> Sandbox | None:
         """The spare, if it is just what `plan` would make now. `owner` then ends it."""
@@ -35,7 +37,11 @@ class Spare:
                 return None
             self._waiting = None
         owner.callback(waiting.close)
+        hurried = waiting.is_unfinished()
         sandbox = waiting.sandbox()
+        if hurried:
+            # Calls come faster than sandboxes are made, so the next is made while this one runs.
+            self.prepare(plan, waiting.make, delay=0)
         return sandbox if sandbox and sandbox.is_current() else None
 
     def close(self) -> None:
@@ -47,14 +53,15 @@ class Spare:
 
 
 class _Waiting:
-    def __init__(
-        self, plan: Plan, make: Callable[[], AbstractContextManager[Sandbox]], replaces: "_Waiting | None"
-    ) -> None:
-        self.plan = plan
+    def __init__(self, plan: Plan, make: _Make, delay: float, replaces: "_Waiting | None") -> None:
+        self.plan, self.make = plan, make
         self._made: Sandbox | None = None
         self._resources = ExitStack()
-        self._maker = threading.Thread(target=self._make, args=(make, replaces), daemon=True)
+        self._maker = threading.Thread(target=self._make, args=(delay, replaces), daemon=True)
         self._maker.start()
+
+    def is_unfinished(self) -> bool:
+        return self._maker.is_alive()
 
     def sandbox(self) -> Sandbox | None:
         self._maker.join()
@@ -64,10 +71,10 @@ class _Waiting:
         self._maker.join()
         self._resources.close()
 
-    def _make(self, make: Callable[[], AbstractContextManager[Sandbox]], replaces: "_Waiting | None") -> None:
-        time.sleep(HEAD_START_SECONDS)
+    def _make(self, delay: float, replaces: "_Waiting | None") -> None:
+        time.sleep(delay)
         # Whatever stands in the way, the next command meets it too, and can report it.
         with contextlib.suppress(Refusal, OSError):
             if replaces:
                 replaces.close()
-            self._made = self._resources.enter_context(make())
+            self._made = self._resources.enter_context(self.make())

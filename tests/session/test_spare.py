@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 
+import psutil
 import pytest
 
 from support.kernel import descendants, gone
@@ -31,8 +32,11 @@ def call(session):
     printed = session.stdout.readline().strip()
 
     def spare():
-        made = [each for each in session_children(session)[1:] if each not in before]
-        tree = made and [made[-1], *made[-1].children(recursive=True)]
+        try:
+            made = [each for each in session_children(session)[1:] if each not in before]
+            tree = made and [made[-1], *made[-1].children(recursive=True)]
+        except psutil.NoSuchProcess:
+            return None
         return tree if len(tree) == 4 else None
 
     return printed, eventually(spare)
@@ -66,3 +70,11 @@ def test_one_that_the_host_has_outdated_is_thrown_away_and_nothing_latches(anyon
     waiting[1].kill()
     assert call(session)[0] == "second"
     assert not anyone.json("lockdown", "status")["locked"]
+
+
+def test_a_file_that_one_command_makes_is_hidden_from_the_next_however_soon_it_comes(anyone):
+    script = "cat *.key; echo SECRET >$(ls | wc -l).key; echo ran"
+    anyone.configure(f'commands.step = {{ argv = ["sh", "-c", "{script}"], files.hide = ["*.key"] }}')
+    result = anyone.sh("for i in 1 2 3 4 5 6; do govern exec step 2>/dev/null; done")
+    assert result.stdout.split() == ["ran"] * 6
+    assert [path.read_text() for path in anyone.workspace.glob("*.key")] == ["SECRET\n"] * 6
