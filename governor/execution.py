@@ -94,6 +94,7 @@ def internal(
     stdin: bytes | int = b"",
     stdout: int | None = None,
     timeout: float = INTERNAL_SECONDS,
+    on_tick: Callable[[], None] = lambda: None,
 ) -> subprocess.CompletedProcess[bytes]:
     """One of the governor's own calls: no network, no grants but `read`, a fresh home, and the workspace read-only."""
     settings = run.policy.settings
@@ -120,11 +121,17 @@ def internal(
             else stdin
         )
         out, err = (stack.enter_context(open(os.memfd_create("govern"), "w+b")) for _ in range(2))
+
+        def watch() -> bool:
+            on_tick()
+            return out.tell() + err.tell() < MAX_INTERNAL_OUTPUT
+
         with run.launcher.launch(job) as launch:
             with Relay([source, out.fileno() if stdout is None else stdout, err.fileno()]) as relay:
+                on_tick()
                 launch.go(relay.inner)
                 relay.start()
-                status, code = launch.wait(lambda: out.tell() + err.tell() < MAX_INTERNAL_OUTPUT)
+                status, code = launch.wait(watch)
             launch.settle(status, code)
         out.seek(0)
         err.seek(0)

@@ -16,7 +16,6 @@ from adapters.git.host import HostRepository
 from adapters.git.private import PrivateDirectory
 from adapters.git.stale import LockNote
 from adapters.storage.files import private_directory
-from governor.execution import INTERNAL_SECONDS
 from policy.errors import Code, Refusal
 from policy.gitrefs import Report, parse_report
 from policy.plan import INSIDE, Additions, Mount
@@ -31,8 +30,8 @@ PRIVATE = f"{INSIDE}/git/private"
 _HANDED = f"{INSIDE}/git/in"
 _SOURCES = Path(adapters.git.__file__).with_name("scripts")
 MAX_REASON = 600
-# A higher status means a signal, which may have left git no time to tidy.
-_GIT_DIED = 128
+# Success, a script's own failure, and git's. Any other status may be a kill, which leaves git no time to tidy.
+_TIDY_EXITS = (0, 1, 128)
 
 
 class Scripts:
@@ -42,7 +41,7 @@ class Scripts:
         self._run = run
         self._host = host
         self.handed = handed
-        self._note = LockNote(handed.parent, INTERNAL_SECONDS)
+        self._note = LockNote(handed.parent)
         self.git_dir = str(HOST / host.git_dir.relative_to(host.common_dir))
         self.hand("format", [host.format])
         (handed / "empty").mkdir()
@@ -72,8 +71,10 @@ class Scripts:
         self.hand(name, [(_SOURCES / f"{part}.sh").read_text() for part in ("prelude", name)])
         additions |= Additions((Mount("bind", _HANDED, str(self.handed), reason="govern's git script"),))
         argv = ["sh", f"{_HANDED}/{name}", *args]
-        done = self._run.internal(argv, additions=additions, read=self._lenders(), **options)
-        if 0 <= done.returncode <= _GIT_DIED:
+        done = self._run.internal(
+            argv, additions=additions, read=self._lenders(), on_tick=self._note.renew, **options
+        )
+        if done.returncode in _TIDY_EXITS:
             self._note.discard()
         if done.returncode:
             said = " ".join(os.fsdecode(done.stderr[:MAX_REASON]).split())

@@ -106,10 +106,10 @@ def repository(workspace: Workspace) -> HostRepository:
     )
 
 
-def _check_out(run: Run, host: HostRepository, folder: Path, path: Path, draft: Path) -> str:
+def _check_out(run: Run, host: HostRepository, folder: Path, path: Path, draft: Path, reason: str) -> str:
     mount, branch = Mount("bind", str(path), str(draft), True, "the new worktree"), f"govern/{path.name}"
     with scripts_for(run, host, folder) as scripts:
-        arguments = (scripts.git_dir, HOST, str(host.common_dir), str(path), branch)
+        arguments = (scripts.git_dir, HOST, str(host.common_dir), str(path), branch, reason)
         return scripts.on_host("checkout", *arguments, locks=[BRANCHES + branch], mounts=[mount])["id"][0]
 
 

@@ -54,7 +54,7 @@ class OwnedWorktrees:
     def all(self) -> dict[str, Owned]:
         found = {}
         for mark in sorted(self._common.glob(f"worktrees/*/{_MARK}")):
-            path = _path_in(mark.parent)
+            path = Path(read_text(mark.with_name("gitdir")).strip()).parent
             if (
                 path.parent == self.folder
                 and _NAME.fullmatch(path.name)
@@ -69,37 +69,36 @@ class OwnedWorktrees:
             raise not_ours(owned.path)
         return workspace
 
-    def make(self, path: Path, check_out: Callable[[Path], str]) -> None:
-        """`check_out` fills a draft that stands for `path`, and names git's record. Only a whole one gets the name."""
+    def make(self, path: Path, check_out: Callable[[Path, str], str]) -> None:
+        """`check_out` fills a draft that stands for `path`, and names git's record, which it locks for a reason.
+
+        The lock keeps `git gc` from pruning the record meanwhile, and its reason shows whose an unfinished one is.
+        """
         if os.path.lexists(path):
             raise not_ours(path)
         draft = private_directory(self.folder) / f".{path.name}.draft"
-        self._drop(draft, path)
+        reason = f"govern is making {path.name} ({path_key(path)[:12]})"
+        self._drop(draft, reason)
         draft.mkdir()
         try:
-            with opened(self._common, Path("worktrees", check_out(draft))) as git_dir:
+            with opened(self._common, Path("worktrees", check_out(draft, reason))) as git_dir:
                 (git_dir / _MARK).touch(exist_ok=False)
-            draft.rename(path)
+                draft.rename(path)
+                (git_dir / "locked").unlink()
         finally:
-            self._drop(draft, path)
+            self._drop(draft, reason)
 
-    def _drop(self, draft: Path, path: Path) -> None:
+    def _drop(self, draft: Path, reason: str) -> None:
         if not draft.exists():
             return
-        for record in self._common.glob("worktrees/*/"):
-            # Git makes a record before it writes the path there.
-            blank = record.name == path.name and not read_text(record / "gitdir")
-            if blank or _path_in(record) == path:
-                self.forget(Owned(path.name, path, record))
+        for lock in list(self._common.glob("worktrees/*/locked")):
+            if read_text(lock).strip() == reason:
+                self.forget(Owned(draft.name, draft, lock.parent))
         delete_tree(draft)
 
     def forget(self, owned: Owned) -> None:
         with opened(self._common, "worktrees") as records:
             shutil.rmtree(records / owned.git_dir.name)
-
-
-def _path_in(record: Path) -> Path:
-    return Path(read_text(record / "gitdir").strip()).parent
 
 
 def not_ours(path: Path) -> Refusal:

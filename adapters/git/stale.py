@@ -12,17 +12,22 @@ PACKED_REFS = "packed-refs"
 TABLES = "reftable/tables.list"
 # A git that is alive lets go of a ref within milliseconds.
 PATIENCE_SECONDS = 1
+# A script can outlive the last `renew` by the time to the next, and by the kernel's in ending it.
+OVERRUN_SECONDS = 1
 
 
 class LockNote:
     """Names what a script is about to lock, and outlives it only if it is killed. Use it during a `turn`."""
 
-    def __init__(self, folder: Path, script_seconds: float) -> None:
+    def __init__(self, folder: Path) -> None:
         self._path = folder / "locking"
-        self._script_seconds = script_seconds
 
     def write(self, base: Path, names: Iterable[str]) -> None:
-        self._path.write_bytes(b"\0".join(map(os.fsencode, [str(base), *names])))
+        self._path.write_bytes(b"\0".join(map(os.fsencode, [str(time.time()), str(base), *names])))
+
+    def renew(self) -> None:
+        """The note's own time says until when the script may have run."""
+        os.utime(self._path)
 
     def discard(self) -> None:
         self._path.unlink(missing_ok=True)
@@ -31,29 +36,32 @@ class LockNote:
         """Remove each named lock that was taken while the killed script could have run, and that nobody lets go."""
         if not self._path.exists():
             return
-        first, *names = os.fsdecode(self._path.read_bytes()).split("\0")
-        base, since = Path(first), self._path.stat().st_mtime
-        found = {
-            file: seen
-            for name in names
-            for file in _locks_for(base, name)
-            if (seen := _sighting(base, file)) and 0 <= seen[1] - since <= self._script_seconds
-        }
-        if found:
-            time.sleep(PATIENCE_SECONDS)
-        for file, seen in found.items():
-            if _sighting(base, file) == seen:
-                with contextlib.suppress(OSError), opened(base, file.parent) as parent:
-                    (parent / file.name).unlink()
+        # One that was cut short belongs to a script that never began.
+        with contextlib.suppress(ValueError):
+            since, base, *names = os.fsdecode(self._path.read_bytes()).split("\0")
+            _clear(Path(base), names, float(since), self._path.stat().st_mtime + OVERRUN_SECONDS)
         self.discard()
+
+
+def _clear(base: Path, names: list[str], since: float, until: float) -> None:
+    files = [file for name in names for file in _locks_for(base, name)]
+    found = {file: seen for file in files if (seen := _sighting(base, file)) and since <= seen[1] <= until}
+    if found:
+        time.sleep(PATIENCE_SECONDS)
+    for file, seen in found.items():
+        if _sighting(base, file) == seen:
+            with contextlib.suppress(OSError), opened(base, file.parent) as parent:
+                (parent / file.name).unlink()
 
 
 def _locks_for(base: Path, name: str) -> Iterator[PurePath]:
     if name == PACKED_REFS:
         yield PurePath(f"{name}.new")
-    if name.endswith(TABLES):
+    if name.endswith(TABLES) and not name.startswith("refs/"):
         # Any change may go on to merge tables, and lock each.
-        yield from (lock.relative_to(base) for lock in (base / name).parent.glob("*.ref.lock"))
+        folder = PurePath(name).parent
+        with contextlib.suppress(OSError), opened(base, folder) as tables:
+            yield from (folder / file for file in os.listdir(tables) if file.endswith(".ref.lock"))
     yield PurePath(f"{name}.lock")
 
 

@@ -5,9 +5,9 @@ import time
 
 import pytest
 
-from adapters.git.stale import PACKED_REFS, TABLES, LockNote
+from adapters.git.stale import OVERRUN_SECONDS, PACKED_REFS, TABLES, LockNote
 from support.kernel import descendants, gone, named
-from support.person import eventually
+from support.person import assert_refused, eventually
 from support.repositories import Shell, commit, inside, on_host, subjects
 
 # The real git. It stalls before the subcommand POINT, or by a hook while it holds the locks for the ref POINT.
@@ -78,15 +78,45 @@ def test_a_worktree_whose_making_was_cut_short_is_made_again(dev, point, how):
     assert os.listdir(dev.workspace / ".git/worktrees") == ["one"]
 
 
+@pytest.mark.slow
+def test_a_lock_taken_late_in_a_long_call_is_cleared(dev):
+    inside(dev, "true")
+    session = stalled_at(dev, "read-tree", script=commit("a"))
+    time.sleep(OVERRUN_SECONDS * 2)
+    lock = dev.write(".git/refs/heads/main.lock", "")
+    note = next(dev.state.rglob("locking"))
+    eventually(lambda: note.stat().st_mtime >= lock.stat().st_mtime)
+    end(session, session.kill)
+    inside(dev, "true")
+    assert subjects(dev) == ["a", "Start"]
+
+
+@pytest.mark.slow
+def test_a_worktree_that_is_being_made_is_not_pruned(dev):
+    stalled_at(dev, "read-tree", "--worktree", "one")
+    dev.git("worktree", "prune")
+    assert os.listdir(dev.workspace / ".git/worktrees") == ["one"]
+
+
+@pytest.mark.slow
+def test_a_failed_checkout_leaves_the_record_of_a_persons_own_worktree(dev):
+    path = inside(dev, "pwd", "--worktree", "one").stdout.strip().replace("/one", "/mine")
+    on_host(dev, f"git worktree add -q --lock {path}; mv {path} ../moved")
+    assert_refused(dev.sh("true", "--worktree", "mine"), "GIT_FAILED")
+    assert dev.git("-C", "../moved", "status", "-sb") == "## mine"
+    assert "locked" not in os.listdir(dev.workspace / ".git/worktrees/one")
+
+
 def test_only_a_lock_that_the_killed_script_could_have_taken_is_cleared(tmp_path, monkeypatch):
     base, outside = tmp_path / "git", tmp_path / "outside"
     (base / "reftable").mkdir(parents=True)
     outside.mkdir()
     (base / "link").symlink_to(outside)
-    note = LockNote(tmp_path, 300)
+    note = LockNote(tmp_path)
     note.write(base, ["ours", "earlier", "later", "retaken", "link/behind", PACKED_REFS, TABLES])
-    since = (tmp_path / "locking").stat().st_mtime
-    others = {"earlier.lock": -1, "later.lock": 301, "retaken.lock": 1, "unnamed.lock": 1, "ours": 1}
+    since = time.time()
+    os.utime(tmp_path / "locking", (since + 5, since + 5))
+    others = {"earlier.lock": -60, "later.lock": 7, "retaken.lock": 1, "unnamed.lock": 1, "ours": 1}
     ours = ["ours.lock", "packed-refs.new", "reftable/tables.list.lock", "reftable/1.ref.lock"]
     for name, age in (others | dict.fromkeys([*ours, "link/behind.lock"], 1)).items():
         (base / name).touch()
