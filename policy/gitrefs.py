@@ -16,7 +16,7 @@ LOCAL = ("refs/stash", "refs/bisect/", "refs/rewritten/", "refs/worktree/", "ref
 
 _OID = re.compile(r"[0-9a-f]{40}|[0-9a-f]{64}")
 _NAME = re.compile(r"refs/[^\x00-\x20\x7f~^:?*\[\\]{1,995}")
-_MALFORMED = re.compile(r"/[./]|\.\.|\.lock(?:/|$)|@\{|[./]$")
+_MALFORMED = re.compile(r"/(?:[./]|$)|\.(?:\.|lock/|lock$|$)|@\{")
 _REF_LINE = re.compile(rf"^({_OID.pattern}) ({_NAME.pattern}) (\S*)$", re.MULTILINE)
 _GITLINK = "160000"
 _MODES = ("100644", "100755", "120000", _GITLINK)

@@ -6,6 +6,7 @@ Every decision compares a side with its base: what that side held when it was la
 from collections import Counter
 from collections.abc import Iterable
 from enum import StrEnum
+from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -175,8 +176,11 @@ class _Names:
 
     def __init__(self, refs: Iterable[str]) -> None:
         self._refs = set(refs)
-        self._folders = {ref.rpartition("/")[0] for ref in self._refs}
-        self._folders.update(parent for folder in list(self._folders) for parent in _parents(folder))
+
+    @cached_property
+    def _folders(self) -> set[str]:
+        nearest = {ref.rpartition("/")[0] for ref in self._refs}
+        return nearest.union(*map(_parents, nearest))
 
     def add(self, ref: str) -> None:
         self._refs.add(ref)

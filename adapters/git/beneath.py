@@ -39,7 +39,7 @@ def is_plain(base: Path, relative: PurePath | str) -> bool:
         return False
 
 
-def put(base: Path, relative: str, content: bytes, *, mtime_ns: int | None = None) -> None:
+def put(base: Path, relative: str, content: bytes) -> None:
     """Replace `base/relative` with a new file. Nothing that is there already is opened."""
     path = PurePath(relative)
     with opened(base, path.parent, create=True) as parent:
@@ -48,9 +48,6 @@ def put(base: Path, relative: str, content: bytes, *, mtime_ns: int | None = Non
         try:
             with scratch.open("xb") as file:
                 file.write(content)
-                file.flush()
-                if mtime_ns is not None:
-                    os.utime(file.fileno(), ns=(mtime_ns, mtime_ns))
             scratch.rename(parent / path.name)
         finally:
             scratch.unlink(missing_ok=True)

@@ -14,7 +14,7 @@ from pathlib import Path, PurePath
 from msgspec import Struct, field
 from msgspec.structs import asdict
 
-from adapters.git.beneath import fingerprint, put
+from adapters.git.beneath import fingerprint, opened, put
 from adapters.git.host import UNFINISHED, HostRepository
 from adapters.storage.files import private_directory, write_atomically
 from adapters.storage.places import Places, path_key
@@ -97,14 +97,15 @@ class PrivateDirectory:
         return fingerprint(self.path, ["index"])
 
     def overwrite(self, refs: Mapping[str, str], head: str, index: Path | None) -> bool:
-        """Set refs, HEAD and the index without git or its locks, so only while no sandbox has the directory."""
+        """Set refs and HEAD, and move `index` in, without git's locks: so only while no sandbox has the directory."""
         if head:
             refs = {**refs, "HEAD": head if is_oid(head) else f"ref: {head}"}
         try:
             for name, value in refs.items():
                 put(self.path, name, os.fsencode(f"{value}\n"))
             if index:
-                put(self.path, "index", index.read_bytes(), mtime_ns=index.stat().st_mtime_ns)
+                with opened(self.path) as folder:
+                    index.rename(folder / "index")
         except OSError:
             return False
         return True

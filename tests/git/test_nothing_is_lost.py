@@ -68,6 +68,19 @@ def test_a_stranded_commit_survives_the_host_dropping_and_pruning_its_parents(de
 
 
 @pytest.mark.slow
+def test_the_pin_holds_what_branches_and_tags_lead_to_and_what_it_held_before(dev):
+    on_host(dev, f"git checkout -q --detach; {commit('tagged')}; git tag -am v1 v1; git checkout -q main")
+    on_host(dev, "git tag -am again v2 main; git tag -am key key $(git hash-object -w --stdin </dev/null)")
+    session = Shell(dev)
+    on_host(dev, f"git tag -d v1; {commit('later')}")
+    assert dev.govern("sync").returncode == 0
+    pin = dev.git("for-each-ref", "--format=%(refname)", "refs/govern/pins")
+    assert {"Start", "tagged", "later"} <= set(subjects(dev, pin))
+    dev.git("fsck", "--strict")
+    session.end()
+
+
+@pytest.mark.slow
 def test_a_branch_that_moved_on_both_sides_is_kept_and_the_next_session_starts_from_the_hosts(dev):
     strand(dev, commit("ours"))
     on_host(dev, commit("theirs"))

@@ -16,10 +16,12 @@ pin_tips() {
     grep -v -e ' refs/govern/pins/' -e '^head refs/' -e '^head $' -e '^busy' report | cut -d ' ' -f 2 |
         sort -u - offered | comm -23 - "$pinned" >tips
     if [ -s tips ]; then
-        git rev-list --no-walk=unsorted --stdin $old <tips >parents
+        # Asking for a type is several times quicker than reading a commit, so only tags are read.
+        git cat-file --buffer --batch-check='%(objecttype) %(objectname)' <tips >types
+        sed -n 's/^tag //p' types | git rev-list --no-walk=unsorted --stdin >tagged
         {
             echo "tree $(git hash-object -w -t tree /dev/null)"
-            sed 's/^/parent /' parents
+            { sed -n 's/^commit //p' types; echo "$old"; } | sort -u - tagged | sed -n 's/^./parent &/p'
             printf '%s govern <govern@localhost> 0 +0000\n' author committer
             printf '\nKept from `git gc` while a govern session borrows these commits\n'
         } >commit
