@@ -74,6 +74,8 @@ class Sandbox:
         with contextlib.ExitStack() as resources:
             self._resources = resources
             self._spawn(bwrap)
+            # Worked out now, while bubblewrap has the other core.
+            self._digest = plan.digest
             self._confine(terminal, address)
             self._resources = resources.pop_all()
 
@@ -204,7 +206,7 @@ class Sandbox:
     ) -> None:
         """Both proofs are needed, and they must be of this sandbox."""
         said, seen = verified.predicate, corroborated.evidence
-        if not (said.process.pid == seen.pid == self.keeper.pid and said.claimed.plan == self.plan.digest):
+        if not (said.process.pid == seen.pid == self.keeper.pid and said.claimed.plan == self._digest):
             raise AssertionError("the proofs are of another sandbox")
         body = {**asdict(program), "argv": list(program.argv), "env": dict(program.env)}
         self._order(b"go", {**body, "home_links": dict(program.home_links)}, stdio)

@@ -6,10 +6,7 @@ from typing import Annotated
 
 import typer
 
-from adapters.git.workspace import find_workspace
-from adapters.storage.places import Places
 from policy.errors import Code, Refusal
-from policy.workspace import Workspace
 
 Json = Annotated[bool, typer.Option("--json", help="Print one JSON object.")]
 Yes = Annotated[bool, typer.Option("--yes", help="Do not ask first.")]
@@ -17,22 +14,6 @@ WorkspaceDir = Annotated[
     Path | None,
     typer.Option("--workspace", metavar="DIR", help="The workspace. By default, the enclosing repository."),
 ]
-
-
-def locate(chosen: Path | None) -> tuple[Places, Workspace]:
-    places = Places.from_environment()
-    return places, find_workspace(chosen, places.home)
-
-
-def locate_anywhere(chosen: Path | None) -> tuple[Places, Workspace]:
-    """For what needs no project. The state directory then stands in for one: no session can have it."""
-    try:
-        return locate(chosen)
-    except Refusal:
-        if chosen:
-            raise
-        places = Places.from_environment()
-        return places, Workspace(places.state)
 
 
 def confirm(question: str, yes: bool) -> None:

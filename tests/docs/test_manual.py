@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 import typer
 
-from governor.cli.program import _application
+from governor.cli.parser import _application
 from policy.document import parse
 from policy.errors import Code
 from policy.settings import Document

@@ -13,10 +13,17 @@ from support.kernel import named
 from support.person import GOVERN, PYTHON, assert_refused
 
 
-def test_argv_arrives_exactly(person):
+# Without options the command line is not parsed, so both ways in are tried.
+@pytest.mark.parametrize("flags", [(), ("--profile", "default")])
+def test_argv_arrives_exactly(person, flags):
     argv = [b"", b"two words", b"--json", b"--debug", b"$HOME;*", b"\xff\n", b"--", b"x" * 100_000] * 3
     script = "import os, sys; sys.stdout.buffer.write(b'\\0'.join(map(os.fsencode, sys.argv[1:])))"
-    assert person.govern("run", "--", PYTHON, "-c", script, *argv, text=False).stdout == b"\0".join(argv)
+    done = person.govern("run", *flags, "--", PYTHON, "-c", script, *argv, text=False)
+    assert done.stdout == b"\0".join(argv)
+
+
+def test_a_run_without_a_program_is_bad_usage(person):
+    assert_refused(person.govern("run", "--"), "USAGE")
 
 
 def test_bytes_pass_through_pipes_files_and_sockets(person):

@@ -2,7 +2,8 @@
 
 import typer
 
-from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir
 from governor.configuration import load_policy
 from governor.invocation import catalog, catalog_text
 from governor.streams import STDIO

@@ -7,7 +7,8 @@ from typing import Annotated
 import typer
 
 from adapters.storage import settings_files as files
-from governor.cli.options import Json, WorkspaceDir, Yes, confirm, locate, locate_anywhere
+from governor.cli.locating import locate, locate_anywhere
+from governor.cli.options import Json, WorkspaceDir, Yes, confirm
 from governor.cli.tables import print_table
 from governor.configuration import Reading
 from governor.editing import announce, parse_assignment, with_value

@@ -8,7 +8,8 @@ from typing import Annotated
 
 import typer
 
-from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir
 from governor.execution import Watch
 from governor.results import print_result
 from governor.run import Run

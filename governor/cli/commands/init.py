@@ -7,7 +7,8 @@ import typer
 
 from adapters.storage.files import write_atomically
 from adapters.storage.settings_files import REPOSITORY_FILE
-from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir
 from governor.scaffold import scaffold
 from governor.streams import STDIO
 from policy import document

@@ -8,7 +8,8 @@ from msgspec.structs import asdict
 
 from adapters.storage.places import Places
 from governor import lockdown, peers
-from governor.cli.options import Json, WorkspaceDir, Yes, confirm, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir, Yes, confirm
 from governor.streams import STDIO
 from policy.errors import Code, Refusal
 from policy.lockdown import Lockdown

@@ -8,7 +8,8 @@ import typer
 from adapters.storage.outputs import OutputStore
 from adapters.storage.places import Places
 from governor import output_answers, output_search, outputs
-from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir
 from governor.output_answers import BYTES_HELP, LINES_HELP, tell
 from governor.streams import STDIO
 from policy.units import KIB, MIB

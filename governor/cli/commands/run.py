@@ -1,18 +1,13 @@
 """`govern run`"""
 
-import os
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from attest.statement import AttesterKind
-from governor.agents import recognise
-from governor.cli.options import WorkspaceDir, locate
-from governor.configuration import load_policy
-from governor.run import Run
-from governor.session import run_session
+from governor.cli.options import WorkspaceDir
+from governor.cli.start import start
 from policy.levels import Level
 
 app = typer.Typer()
@@ -54,7 +49,6 @@ def run(
       govern run -- claude
       govern run --allow-host pypi.org --read ~/datasets -- bash
     """
-    places, found = locate(workspace)
     flags = _given(
         level=level,
         named_only=named_only,
@@ -64,16 +58,7 @@ def run(
             attester=attester, host=host_attestation and {"file": str(host_attestation.absolute())}
         ),
     )
-    if worktree is not None:
-        from governor.worktrees import enter_worktree, git_run
-
-        with git_run(places, found, ["worktree", "enter", worktree], flags) as outer:
-            found = enter_worktree(outer, worktree)
-    agent = recognise(argv, os.environ)
-    load = partial(load_policy, places, found, flags, profile or (), agent.defaults if agent else {})
-    with Run(places, found, argv, load) as current:
-        status = run_session(current, argv, lambda job: agent.adapt(current, job) if agent else job)
-    raise typer.Exit(status)
+    raise typer.Exit(start(argv, workspace, flags, profile or (), worktree))
 
 
 def _given(**values: Any) -> dict[str, Any]:

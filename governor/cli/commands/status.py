@@ -3,7 +3,8 @@
 import typer
 
 from governor import lockdown, peers
-from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir
 from governor.configuration import load_policy
 from governor.status import print_status
 from governor.streams import STDIO

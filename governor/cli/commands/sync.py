@@ -3,7 +3,8 @@
 import typer
 
 from governor import gitnews
-from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir
 from governor.gitwork import GitWork
 from governor.streams import STDIO
 from governor.worktrees import git_run, repository

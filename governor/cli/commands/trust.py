@@ -3,7 +3,8 @@
 import typer
 from msgspec.structs import asdict, replace
 
-from governor.cli.options import Json, WorkspaceDir, Yes, confirm, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir, Yes, confirm
 from governor.configuration import Reading
 from governor.streams import STDIO
 from governor.trusting import pin, review

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir
 from governor.configuration import load_policy
 from governor.hiding import hidden_paths
 from governor.job import Job

@@ -6,7 +6,8 @@ import typer
 
 from adapters.git.owned import OwnedWorktrees
 from governor import gitnews
-from governor.cli.options import Json, WorkspaceDir, locate
+from governor.cli.locating import locate
+from governor.cli.options import Json, WorkspaceDir
 from governor.cli.tables import print_table
 from governor.streams import STDIO
 from governor.worktrees import remove_worktree, repository, runs_of
