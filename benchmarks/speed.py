@@ -97,19 +97,21 @@ def make_home(home: Path) -> Path:
     return home
 
 
-def medians(jobs: Mapping[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, float]:
+def timed(jobs: Mapping[str, Callable[[], float]], rounds: int = ROUNDS) -> dict[str, list[float]]:
     times: dict[str, list[float]] = {name: [] for name in jobs}
     for _ in range(rounds + 1):
         for name, job in jobs.items():
             time.sleep(PAUSE)
             times[name].append(job())
-    found = {name: statistics.median(each[1:]) for name, each in times.items()}
-    print("".join(f"\n{name:<44}{seconds * 1000:>9.1f} ms" for name, seconds in found.items()))
+    found = {name: each[1:] for name, each in times.items()}
+    print("".join(f"\n{name:<44}{statistics.median(each) * 1000:>9.1f} ms" for name, each in found.items()))
     return found
 
 
-def ratio(found: Mapping[str, float], ours: str, theirs: str) -> None:
-    print(f"  {f'{ours} / {theirs}':<60}{found[ours] / found[theirs]:>6.2f}")
+def ratio(found: Mapping[str, list[float]], ours: str, theirs: str) -> None:
+    """Round by round, since a machine's speed drifts by more than some of the targets allow."""
+    low, middle, high = statistics.quantiles(a / b for a, b in zip(found[ours], found[theirs], strict=True))
+    print(f"  {f'{ours} / {theirs}':<60}{middle:>6.2f}  (quartiles {low:.2f} and {high:.2f})")
 
 
 def calls(base: Path, peers: Mapping[str, list[str]]) -> None:
@@ -118,7 +120,7 @@ def calls(base: Path, peers: Mapping[str, list[str]]) -> None:
     hook = {"cwd": f"{home}/project", "hook_event_name": "PreToolUse", "tool_name": "Edit"}
     with Timer(other) as host, session(home) as inside:
         call = partial(inside, "govern", "exec", "true")
-        found = medians(
+        found = timed(
             {
                 **{
                     name: partial(host, *argv, "true")
@@ -149,7 +151,7 @@ def jobs(base: Path, _: object) -> None:
     )
     with Timer(home) as host, session(home) as inside:
         for name, argv in {"xz": CPU_JOB, "tar, grep and rm": FILE_JOB}.items():
-            found = medians({f"{name} inside": partial(inside, *argv), "outside": partial(host, *argv)})
+            found = timed({f"{name} inside": partial(inside, *argv), "outside": partial(host, *argv)})
             ratio(found, f"{name} inside", "outside")
 
 
@@ -187,7 +189,7 @@ def state(base: Path, _: object) -> None:
     for enter, argv in ((Timer, (GOVERN, "run", "--", "true")), (session, ("govern", "exec", "echo"))):
         with enter(empty) as one, enter(full) as other:
             few, many = f"{argv[1]}, empty state", f"{argv[1]}, 100,000 entries and 10,000 outputs"
-            ratio(medians({few: partial(one, *argv), many: partial(other, *argv)}), many, few)
+            ratio(timed({few: partial(one, *argv), many: partial(other, *argv)}), many, few)
 
 
 def main() -> None:
