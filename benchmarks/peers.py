@@ -2,6 +2,7 @@
 
 import os
 import platform
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,6 +19,8 @@ _ISOLATED = "--isolated"
 def isolate() -> dict[str, list[str]]:
     """Install the peers, and restart this program with only loopback. Returns each peer's argv prefix."""
     if sys.argv[-2:-1] != [_ISOLATED]:
+        if missing := [name for name in ("npm", "socat", "rg") if not shutil.which(name)]:
+            sys.exit(f"The peers need {', '.join(missing)}. Install npm, socat and ripgrep, and try again.")
         flags = ["--ignore-scripts", "--no-audit", "--no-fund", "--prefer-offline", "--prefix", _CACHE]
         subprocess.run(["npm", "install", *flags, *_PACKAGES], check=True, stdout=sys.stderr, umask=0o022)
         own = ["--map-root-user"] if os.getuid() else []
